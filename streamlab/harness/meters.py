@@ -10,7 +10,6 @@ A family's driver uses a `Meter` in this order:
 An algorithm sees only the `Budget`.
 """
 
-import ctypes
 import mmap
 import time
 import weakref
@@ -22,12 +21,12 @@ from typing import Any
 import numpy as np
 import psutil
 
+from streamlab import heap
 from streamlab.units import format_bytes
 
 SAMPLE_SECONDS = 0.01
 MOST_SAMPLES = 256
 HUGE_PAGE_BYTES = 2 << 20
-_LIBC = ctypes.CDLL(None)
 
 
 class OverBudget(Exception):
@@ -172,11 +171,11 @@ class Meter:
         self._note_peak()
 
     def _growth(self) -> int:
-        _trim_heap()
+        heap.trim()
         return self._process.memory_info().rss - self._baseline
 
     def _rebase(self, growth: int) -> None:
-        _trim_heap()
+        heap.trim()  # or an algorithm could grow into freed memory unseen
         self._baseline = self._process.memory_info().rss - growth
         try:
             Path("/proc/self/clear_refs").write_text("5")  # resets the kernel's record of the peak
@@ -189,9 +188,3 @@ class Meter:
         if self._has_peak:
             peak = max(peak, 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]))
         self.rss_bytes = max(self.rss_bytes, peak - self._baseline)
-
-
-def _trim_heap() -> None:
-    """Give freed memory back, or an algorithm could grow into it unseen."""
-    if hasattr(_LIBC, "malloc_trim"):
-        _LIBC.malloc_trim(0)

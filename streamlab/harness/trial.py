@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numba.core import event
 
-from streamlab import sources
+from streamlab import heap, sources
 from streamlab.data.arrays import numbers
 from streamlab.errors import UserError
 from streamlab.harness import cache, registry
@@ -122,6 +122,7 @@ class _Limit(event.Listener):
 
 def perform(task: Task, signal: Callable[[bool], None]) -> Report:
     """Do a task. `signal(True)` starts the count towards its time limit, and `signal(False)` holds it."""
+    heap.settle()
     report, limit = Report(), _Limit(signal)
     cache.around_build = limit.excusing
     sys.path += task.roots

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -323,6 +324,15 @@ def test_a_full_disk_never_leaves_old_trials_under_a_new_config(run, monkeypatch
 def test_the_server_has_no_thread_when_it_forks(run, launcher):
     run(algorithms=[plugin("mine", "import duckdb, pandas")], repetitions=1)
     assert psutil.Process(launcher._server.pid).num_threads() == 1
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's heap is steered")
+def test_a_trial_reuses_freed_arrays_whatever_its_server_did_before(run):
+    faults = "__import__('resource').getrusage(0).ru_minflt"
+    arrays = f"(lambda: [np.ones(2_000_000, np.uint8) for _ in range(8)] and {faults})"
+    line = f"counts = [{arrays}() for _ in range(12)]; assert counts[-1] - counts[1] < 500, counts"
+    run(algorithms=[plugin("churns", line)], repetitions=1, memory="100MB")
+    assert [(row["status"], row["error"]) for row in store.read_trials(OUT)] == [("ok", None)]
 
 
 def test_the_server_is_replaced_once_streamlab_has_been_edited(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ pandas, which takes longer than reading most files. Constants are built from buf
 import base64
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -70,6 +71,16 @@ def schema_to_text(schema: pa.Schema) -> str:
 
 def schema_from_text(text: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
+
+
+def save_table(file: Path, table: pa.Table) -> None:
+    with pa.ipc.new_file(str(file), table.schema) as writer:
+        writer.write_table(table)
+
+
+def mapped_table(file: Path) -> pa.Table:
+    """What `save_table` wrote, in the same chunks, and read from the file only as it is used."""
+    return pa.ipc.open_file(pa.memory_map(str(file))).read_all()
 
 
 def cuts(sizes: np.ndarray, size: int) -> np.ndarray:

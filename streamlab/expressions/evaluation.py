@@ -40,7 +40,7 @@ def evaluate(expression: Expression, batch: Batch) -> np.ndarray:
     if op == "column":
         return batch.columns[expression.value]
     if op == "literal":
-        return np.full(batch.size, _word(expression.value, batch.texts))
+        return np.full(batch.size, word_of(expression.value, batch.texts))
     if op in _LAZY:
         return _LAZY[op](expression, batch)
     arguments = [evaluate(argument, batch) for argument in expression.args]
@@ -56,9 +56,10 @@ def evaluate(expression: Expression, batch: Batch) -> np.ndarray:
     return result
 
 
-def _word(value: int | str | None, texts: Texts) -> int:
+def word_of(value: int | str | None, texts: Texts) -> int:
+    """The word for a literal's value."""
     if isinstance(value, str):
-        return texts.encode(Spans.of([value.encode()]))[0]
+        return int(texts.encode(Spans.of([value.encode()]))[0])
     return NULL if value is None else value
 
 
@@ -69,7 +70,7 @@ def _operate(expression: Expression, texts: Texts, arguments: list[np.ndarray]) 
     if op == "not":
         return 1 - arguments[0]
     if op == "in":
-        return np.isin(arguments[0], [_word(value, texts) for value in expression.value]).astype(np.int64)
+        return np.isin(arguments[0], [word_of(value, texts) for value in expression.value]).astype(np.int64)
     if op in arithmetic.OPERATORS:
         with np.errstate(all="ignore"):
             return arithmetic.OPERATORS[op](expression, *arguments)

@@ -61,6 +61,10 @@ def parse_tokens(tokens: list[Token], text: str) -> list[exp.Expr | None]:
         raise ParseError("sqlglot's builders of functions fail in many ways on the wrong arguments") from error
 
 
+def quoted(name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql(DIALECT)
+
+
 def check_joins(tokens: Iterable[Token], tree: exp.Expr) -> None:
     """sqlglot reads a JOIN whose ON was forgotten as a CROSS JOIN."""
     crosses = [join for join in tree.find_all(exp.Join) if join.kind == "CROSS"]

@@ -5,19 +5,15 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 import pyarrow as pa
-from sqlglot import exp
 
 from streamlab.data.engine import sealed
 from streamlab.errors import UserError
+from streamlab.expressions.syntax import quoted
 from streamlab.views.algorithm import Transaction
 from streamlab.views.definition import View
 
 _CHANGES, _NET = '"streamlab changes"', '"streamlab net"'
 _WEIGHT = "streamlab weight"
-
-
-def quoted(name: str) -> str:
-    return exp.to_identifier(name, quoted=True).sql("duckdb")
 
 
 class Mirror:

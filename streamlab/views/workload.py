@@ -11,6 +11,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from streamlab.changes.tables import checked
+from streamlab.data.arrays import mapped_table, save_table
 from streamlab.errors import UserError
 from streamlab.expressions.syntax import parse
 from streamlab.harness.cache import cached
@@ -43,11 +44,13 @@ def view_of(workload: Workload, source: Dataset) -> tuple[View, dict[str, pa.Sch
     def describe(folder: Path) -> Any:
         schemas, keys = source.describe()
         for number, schema in enumerate(schemas.values()):
-            _write(folder / f"{number}.arrow", schema.empty_table())
+            save_table(folder / f"{number}.arrow", schema.empty_table())
         return {"names": list(schemas), "keys": keys}
 
     entry = cached("views-schemas", source.recipe, describe)
-    schemas = {name: _read(entry.folder / f"{number}.arrow").schema for number, name in enumerate(entry.facts["names"])}
+    schemas = {
+        name: mapped_table(entry.folder / f"{number}.arrow").schema for number, name in enumerate(entry.facts["names"])
+    }
     try:
         return define(workload.view or source.usual_view, schemas, entry.facts["keys"]), schemas
     except UserError as error:
@@ -74,13 +77,13 @@ def build(workload: Workload, seeds: Seeds) -> Built:
     def resolve(folder: Path) -> Any:
         stream = read_changes(file, settings.rows, tables, schemas, view.keys)
         for number, ((rows, weights), _) in enumerate(stream.changes.values()):
-            _write(folder / f"{number}.arrow", pa.table(rows))
+            save_table(folder / f"{number}.arrow", pa.table(rows))
             np.save(folder / f"{number}.npy", weights)
         return {"bounds": [[name, bounds] for name, (_, bounds) in stream.changes.items()], "sizes": stream.sizes}
 
     entry, changes = cached("views-changes", recipe, resolve), {}
     for number, (name, bounds) in enumerate(entry.facts["bounds"]):
-        (rows,) = _read(entry.folder / f"{number}.arrow").to_batches()
+        (rows,) = mapped_table(entry.folder / f"{number}.arrow").to_batches()
         changes[name] = Changes(rows, np.load(entry.folder / f"{number}.npy")), bounds
     return Built(view, tables, recipe, lambda: Stream(tables, changes, entry.facts["sizes"]))
 
@@ -102,17 +105,8 @@ def _table(source: Dataset, name: str, schema: pa.Schema, view: View, derived: s
     ]
 
     def read(folder: Path) -> None:
-        _write(folder / "table.arrow", checked(name, source.read(name, pa.schema(fields)), key))
+        save_table(folder / "table.arrow", checked(name, source.read(name, pa.schema(fields)), key))
 
-    return _read(
+    return mapped_table(
         cached("views-table", [source.recipe, name, [field.name for field in fields]], read).folder / "table.arrow"
     )
-
-
-def _write(file: Path, table: pa.Table) -> None:
-    with pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table)
-
-
-def _read(file: Path) -> pa.Table:
-    return pa.ipc.open_file(pa.memory_map(str(file))).read_all()

@@ -34,6 +34,35 @@ def numbers(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
+def values_of(array: pa.Array, dtype: type, extra: int = 0) -> np.ndarray:
+    """An array's values of a fixed width, not copied; or, with one `extra`, the offsets of its texts."""
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array) + extra)[array.offset :]
+
+
+def letters(text: pa.Array) -> memoryview:
+    """All the bytes of a string array, end to end, not copied."""
+    if not len(text):
+        return memoryview(b"")
+    offsets = values_of(text, np.int32, extra=1)
+    return memoryview(text.buffers()[2] or b"")[offsets[0] : offsets[-1]]
+
+
+def has_empty(text: pa.Array) -> bool:
+    """Whether a string array holds the empty string."""
+    if not len(text):
+        return False
+    offsets = values_of(text, np.int32, extra=1)
+    empty = offsets[1:] == offsets[:-1]
+    return bool((empty & flags(text.is_valid()) if text.null_count else empty).any())
+
+
+def flags(mask: pa.Array) -> np.ndarray:
+    """Where a mask is true, and so not NULL."""
+    mask = pc.and_kleene(mask, mask.is_valid()) if mask.null_count else mask
+    bits = np.unpackbits(np.frombuffer(mask.buffers()[1] or b"", np.uint8), bitorder="little")
+    return bits[mask.offset : mask.offset + len(mask)].view(np.bool_)
+
+
 def constant(value: object, type: pa.DataType) -> pa.Scalar:
     return texts([str(value)]).cast(type)[0]
 

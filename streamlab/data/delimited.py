@@ -31,6 +31,11 @@ class Block(NamedTuple):
     data: bytes
     line: int
 
+    @property
+    def unended(self) -> bool:
+        """Whether it is a last record with no line end: of a file that was saved so, or of one that was cut short."""
+        return not self.data.endswith((b"\n", b"\r"))
+
 
 def count_byte(data: bytes, byte: bytes) -> int:
     """Several times as fast as bytes.count."""
@@ -119,7 +124,7 @@ def split_records(chunks: Iterable[bytes], layout: Layout, source: str) -> Itera
             'put the whole field in quotes, and write a quote inside it as ""'
         )
 
-    def take(last: bool) -> Iterator[Block]:
+    def take() -> Iterator[Block]:
         nonlocal pending, line
         while end := quoting.records_end(pending):
             block, pending = Block(pending[:end], line), pending[end:]
@@ -129,8 +134,6 @@ def split_records(chunks: Iterable[bytes], layout: Layout, source: str) -> Itera
             start, unfinished = quoting.stuck_field(pending)
             if not unfinished:
                 raise refuse(start, "goes on after its closing quote")
-            if last:
-                raise refuse(start, "has no closing quote")
             if len(pending) > MAX_RECORD_BYTES:
                 raise refuse(0, f"begins a row of over {MAX_RECORD_BYTES >> 20} MiB, the limit, or a quote is open")
 
@@ -140,16 +143,19 @@ def split_records(chunks: Iterable[bytes], layout: Layout, source: str) -> Itera
         # A huge record is scanned again only once it has doubled, which keeps the time linear.
         if len(chunk) < CHUNK_BYTES or sum(map(len, waiting)) >= len(pending):
             pending, waiting = b"".join([pending, *waiting]), []
-            yield from take(last=False)
-    if pending or waiting:
-        pending = b"".join([pending, *waiting, b"\n"])
-        yield from take(last=True)
+            yield from take()
+    pending = b"".join([pending, *waiting])
+    yield from take()
+    if pending:
+        if not quoting.records_end(pending + b"\n"):
+            raise refuse(quoting.stuck_field(pending)[0], "has no closing quote")
+        yield Block(pending, line)
 
 
 def parse_block(block: Block, layout: Layout, source: str, columns: Sequence[str]) -> pa.RecordBatch:
     """The named columns as text. An empty field is NULL, and a row with no value at all is dropped."""
     places = [layout.names.index(name) for name in columns]
-    arrays = _parse_tidy(block.data, layout, places)
+    arrays = None if block.unended else _parse_tidy(block.data, layout, places)
     if arrays is None:
         rows = [cells for _, cells in numbered_rows(block, layout, source)]
         arrays = [texts(cells[place] for cells in rows) for place in places]
@@ -209,6 +215,11 @@ def numbered_rows(block: Block, layout: Layout, source: str) -> Iterator[tuple[i
             yield line, cells  # "" is how a table of one column writes NULL
         elif not any(cells) or (len(cells) == 1 and cells[0].isspace()):
             continue
+        elif block.unended and len(cells) < layout.width:
+            raise UserError(
+                f"{source}, line {line}: the input ends after {len(cells)} of a row's {layout.width} fields, "
+                f"in {layout.separator.join(cells)[:60]!r}; if it was cut short, fetch it again, or else mend the row"
+            )
         elif len(cells) == named or (len(cells) == layout.width and not any(cells[named:])):
             yield line, cells
         else:

@@ -2,6 +2,7 @@
 
     table = open_table(path, expect=["id"])   reads the start of a CSV or Parquet file, and all of a JSON Lines file
     table.batches()                           one pass; CSV values are text, exactly as typed
+    table.pieces()                            the same rows in the batches that the format gives, which saves a copy
     table.types()                             one pass, remembered
     table.typed_batches()                     the pass of `types`, then one more
 
@@ -40,6 +41,7 @@ SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 class TableFile(ABC):
     typed = True  # False where every value is text as it was typed
+    live = False  # whether rows may be slow to come, so that a batch must not wait for more
     point_is_usual = True  # whether 1.234 is a fraction, if nothing in the file says otherwise
     inferred: frozenset[Trait] = frozenset()  # what the format can only write as text
 
@@ -73,9 +75,14 @@ class TableFile(ABC):
 
     def batches(self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
         """The columns in the order asked for, under the file's names. No batch is empty or longer than `rows`."""
+        pieces = self.pieces(columns, rows)
+        return pieces if self.live else rebatch(pieces, rows)
+
+    def pieces(self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
+        """As `batches`, but short ones are not gathered."""
         names = self._resolve(columns)
         distinct = list(dict.fromkeys(names)) or self.columns[:1]
-        return (batch.select(names) for batch in rebatch(self._read(distinct), rows))
+        return (part.select(names) for batch in self._read(distinct) for part in rebatch([batch], rows))
 
     def surveys(self, columns: Iterable[str]) -> dict[str, Survey]:
         """The traits of those of the columns that the file holds as text. The pass ends once all prove to be words."""

@@ -12,11 +12,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamlab.data import values
-from streamlab.data.arrays import constant, is_binary, is_moment, is_number, is_text, keep, texts
+from streamlab.data.arrays import constant, has_empty, is_binary, is_moment, is_number, is_text, keep, letters, texts
 from streamlab.data.files import TableFile
 from streamlab.data.survey import Survey, Trait
 from streamlab.data.values import BadValue
@@ -83,11 +84,8 @@ def _number_key(array: pa.Array, kind: KeyKind) -> pa.Array:
             return array.cast(pa.int64())
         if pa.types.is_floating(array.type):
             return _whole_floats(array)
-        if written and values.all_digits(array) and not (kind.strict and values.has_leading_zero(array)):
-            try:
-                return array.cast(pa.int64())
-            except pa.ArrowInvalid:
-                pass  # an empty string, or beyond 64 bits
+        if written and (integers := values.plain_integers(array, zeros=not kind.strict)) is not None:
+            return integers
     if written:
         text = values.trimmed(array)
         if kind.strict:
@@ -130,7 +128,10 @@ def _text_key(array: pa.Array) -> pa.Array:
         return texts(
             value and value.replace(b"\\", b"\\\\").decode(errors="backslashreplace") for value in array.to_pylist()
         )
-    text = values.trimmed(values.as_text(array))
+    text = values.as_text(array)
+    if np.frombuffer(letters(text), np.int8).min(initial=127) > ord(" ") and not has_empty(text):
+        return text  # ASCII with no space
+    text = values.trimmed(text)
     return pc.utf8_normalize(text, "NFC") if pc.string_is_ascii(text).false_count else text
 
 

@@ -60,6 +60,11 @@ def decode(data: bytes, source: str, line: int) -> str:
         return data.decode()
     except UnicodeDecodeError as error:
         line += data.count(b"\n", 0, error.start)
+        if error.reason == "unexpected end of data":
+            raise UserError(
+                f"{source}, line {line}: it ends within a character, so it was cut short or is not UTF-8 text; "
+                "fetch it again, or save it as UTF-8"
+            ) from None
         raise UserError(
             f"{source}, line {line}: this is not UTF-8 text; save the file as UTF-8 (in Excel, 'CSV UTF-8')"
         ) from None

@@ -8,6 +8,7 @@ A pipe is a TableFile whose layout, columns, types and spellings are judged from
 malformed row raises its error only after every row before it has been given.
 """
 
+import logging
 import os
 import select
 import time
@@ -20,7 +21,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from streamlab.data import delimited, jsonlines
-from streamlab.data.arrays import is_text, rebatch
+from streamlab.data.arrays import is_text
 from streamlab.data.delimited import Block
 from streamlab.data.files import BATCH_ROWS, HEAD_BYTES, CsvFile, JsonLinesFile, TableFile, open_table
 from streamlab.data.layout import MAX_RECORD_BYTES, MAX_TITLE_ROWS, Layout, find_layout, fold
@@ -115,6 +116,8 @@ class _Bytes:
 
 
 class Pipe(TableFile):
+    live = True
+
     def __init__(self, source: _Bytes, first: Sequence[pa.RecordBatch], schema: pa.Schema) -> None:
         super().__init__(Path(source.name), schema)
         self._source: _Bytes | None = source
@@ -125,11 +128,6 @@ class Pipe(TableFile):
         if source is None:
             raise UserError(f"{self.path} can be read only once; save it to a file first")
         return source.chunks(start)
-
-    def batches(self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
-        names = self._resolve(columns)
-        distinct = list(dict.fromkeys(names)) or self.columns[:1]
-        return (part.select(names) for batch in self._read(distinct) for part in rebatch([batch], rows))
 
     def surveys(self, columns: Iterable[str]) -> dict[str, Survey]:
         names = [name for name in self._resolve(columns) if is_text(self.schema.field(name).type)]
@@ -157,7 +155,13 @@ class CsvPipe(Pipe):
     def _read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         name = str(self.path)
         for block in delimited.split_records(self._chunks(self.layout.start_byte), self.layout, name):
-            yield from self._parsed(block, name, columns)
+            for batch in self._parsed(block, name, columns):
+                yield batch
+                if block.unended and batch.num_rows:
+                    logging.getLogger(__name__).warning(
+                        f"warning: {name} ends without a line end, in line {block.line}; "
+                        "if its sender was cut off, the last value may be incomplete"
+                    )
 
     def _parsed(self, block: Block, name: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         def parse(part: Block) -> pa.RecordBatch:
@@ -183,9 +187,9 @@ class JsonLinesPipe(Pipe):
         self._whole_rows = False
         self._empty = {name for name in self.columns if all(part[name].null_count == len(part) for part in self.first)}
 
-    def batches(self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
+    def pieces(self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
         self._whole_rows = columns is None
-        return super().batches(columns, rows)
+        return super().pieces(columns, rows)
 
     def _read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         for block in jsonlines.split_lines(self._chunks(), str(self.path)):

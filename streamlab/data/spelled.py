@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from streamlab.data.arrays import is_binary, is_number, is_text
+from streamlab.data.arrays import has_empty, is_binary, is_number, is_text, letters
 
 _AS_EMPTY = pc.JoinOptions("replace", "")
 _ENDLESS = f"<value out of range: (-?)(?:{2**31 - 1}|{2**63 - 1})>"  # Arrow's text for DuckDB's infinite times
@@ -31,11 +31,13 @@ def csv_lines(columns: Sequence[pa.Array], separator: str = ",") -> memoryview:
         fields = [pc.coalesce(fields[0], _text('""'))]
     elif all(map(operator.is_, fields, plain)):  # Arrow's writer is twice as fast, but quotes all texts or none
         lines = pa.BufferOutputStream()
-        options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
+        options = arrow_csv.WriteOptions(
+            include_header=False, batch_size=len(fields[0]) + 1, delimiter=separator, quoting_style="none"
+        )
         arrow_csv.write_csv(pa.RecordBatch.from_arrays(fields, [""] * len(fields)), lines, options)
         return memoryview(lines.getvalue())
     fields[-1] = _concat(fields[-1], "\n")
-    return _letters(pc.binary_join_element_wise(*fields, _text(separator), options=_AS_EMPTY))
+    return letters(pc.binary_join_element_wise(*fields, _text(separator), options=_AS_EMPTY))
 
 
 def json_lines(columns: Sequence[pa.Array], names: Sequence[str]) -> memoryview:
@@ -43,7 +45,7 @@ def json_lines(columns: Sequence[pa.Array], names: Sequence[str]) -> memoryview:
     >>> bytes(json_lines([pa.array(['"', None]), pa.array([[1, None], []])], ["a", "b"]))
     b'{"a":"\\"","b":[1,null]}\n{"a":null,"b":[]}\n'
     """
-    return _letters(_json_object(columns, names, "}\n"))
+    return letters(_json_object(columns, names, "}\n"))
 
 
 def spelled(array: pa.Array) -> pa.Array:
@@ -91,7 +93,7 @@ def _quoted(text: pa.Array, type: pa.DataType, separator: str) -> pa.Array:
     special = f'"\r\n{separator}'
     if _holds(text, special.encode()):
         quoted = pc.match_substring_regex(text, f"^$|[{special}]")
-    elif text.null_count or (len(text) and not np.diff(_offsets(text)).all()):
+    elif has_empty(text):
         quoted = pc.equal(text, _text(""))
     else:
         return text
@@ -121,7 +123,7 @@ def _json(array: pa.Array) -> pa.Array:
         text = spelled(array)
     else:
         text = spelled(array)
-        if is_text(type) and (np.frombuffer(_letters(text), np.uint8) < 32).any():
+        if is_text(type) and (np.frombuffer(letters(text), np.uint8) < 32).any():
             text = _each(text, json.JSONEncoder(ensure_ascii=False).encode)
         else:
             for letter in '\\"':
@@ -160,18 +162,6 @@ def _zero() -> pa.Array:
     return pa.Array.from_buffers(pa.int32(), 1, [None, pa.py_buffer(bytes(4))])
 
 
-def _offsets(text: pa.Array) -> np.ndarray:
-    return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
-
-
-def _letters(text: pa.Array) -> memoryview:
-    """All the values' bytes, end to end, without a copy."""
-    if not len(text):
-        return memoryview(b"")
-    offsets = _offsets(text)
-    return memoryview(text.buffers()[2] or b"")[offsets[0] : offsets[-1]]
-
-
-def _holds(text: pa.Array, letters: bytes) -> bool:
-    data = bytes(_letters(text))
-    return any(letter in data for letter in letters)
+def _holds(text: pa.Array, wanted: bytes) -> bool:
+    data = bytes(letters(text))
+    return any(letter in data for letter in wanted)

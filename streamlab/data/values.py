@@ -51,8 +51,16 @@ def all_digits(array: pa.Array) -> bool:
     return not pc.ascii_is_decimal(array).false_count
 
 
-def has_leading_zero(digits: pa.Array) -> bool:
-    return bool(matches(digits.filter(pc.starts_with(digits, "0")), CODE).true_count)
+def plain_integers(array: pa.Array, zeros: bool = False) -> pa.Array | None:
+    """Text as int64, if all values are bare digits, which have one meaning. Leading zeros count only with `zeros`."""
+    if not all_digits(array):
+        return None
+    if not zeros and matches(array.filter(pc.starts_with(array, "0")), CODE).true_count:
+        return None
+    try:
+        return array.cast(pa.int64())
+    except pa.ArrowInvalid:  # beyond 64 bits
+        return None
 
 
 def trimmed(array: pa.Array) -> pa.Array:

@@ -80,3 +80,34 @@ def test_the_rows_before_a_malformed_one_are_given(header, row, bad, good, end):
         for batch in table.batches():
             found += batch["id"].to_pylist()
     assert found == list(map(str, range(good)))
+
+
+@pytest.mark.parametrize(
+    "name, data, cause",
+    [
+        ("a.csv", b"id,a,b\n1,x,y\n2,x", "line 3: the input ends after 2 of a row's 3 fields"),
+        ("a.csv", b"id,a,\n1,x,\n2,x", "line 3: the input ends after 2 of a row's 3 fields"),
+        ("a.csv", b'id,a\n1,x\n2,"x\ny', "line 3: .* has no closing quote"),
+        ("a.csv", b'id,a\n1,x\n2,"x""', "line 3: .* has no closing quote"),
+        ("a.csv", b"id,a\n" + b"1,%b\n" % (b"x" * 2**14) * 70 + "2,é".encode()[:-1], "line 72: .* cut short"),
+        ("a.jsonl", b'{"id": "1"}\n{"id": "2"', "line 2: cannot read"),
+    ],
+    ids=range(6),
+)
+def test_input_that_is_cut_short_is_refused(tmp_path, name, data, cause):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(UserError, match=cause):
+        rows(open_table(tmp_path / name).batches())
+    found = set()
+    with pytest.raises(UserError, match=cause):
+        for batch in open_pipe(os.open(tmp_path / name, os.O_RDONLY), "pipe").batches():
+            found.update(batch["id"].to_pylist())
+    assert found == {"1"}
+
+
+@pytest.mark.parametrize("end, warnings", [(b"", 1), (b"\n", 0), (b"\r", 0), (b"\n ", 0)])
+def test_a_pipe_whose_last_value_may_be_cut_short_says_so(caplog, end, warnings):
+    table, sender = piped(b"id,a\n1,x\n2,y" + end)
+    sender.close()
+    assert rows(table.batches()) == [{"id": "1", "a": "x"}, {"id": "2", "a": "y"}]
+    assert ["in line 3" in message for message in caplog.messages] == [True] * warnings

@@ -1,12 +1,11 @@
 """A log as a table, for all that reads users' files. It holds the rows that were there when it was opened."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
 
-from streamlab.data.arrays import rebatch
-from streamlab.data.files import BATCH_ROWS, CsvFile, JsonLinesFile, TableFile
+from streamlab.data.files import CsvFile, JsonLinesFile, TableFile
 from streamlab.data.log.reader import Log
 from streamlab.data.survey import Survey
 from streamlab.errors import UserError
@@ -35,6 +34,8 @@ class LogTable(TableFile):
 class LogTail(TableFile):
     """A log's rows from an offset, in batches as they come. Their spelling is judged from the table that was opened."""
 
+    live = True
+
     def __init__(self, whole: LogTable, start: int, follow: bool) -> None:
         super().__init__(whole.path, whole.schema)
         self.typed, self.inferred, self.point_is_usual = whole.typed, whole.inferred, whole.point_is_usual
@@ -42,9 +43,6 @@ class LogTail(TableFile):
 
     def surveys(self, columns: Iterable[str]) -> dict[str, Survey]:
         return self._whole.surveys(columns)
-
-    def batches(self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
-        return (part for batch in self._read(self._resolve(columns)) for part in rebatch([batch], rows))
 
     def _read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         log = Log(self.path, self._whole.log.head)

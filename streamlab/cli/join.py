@@ -56,11 +56,13 @@ def join(
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, whose idle threads spin
     gc.set_threshold(100_000)  # or loading numba sets off several full collections
+    from streamlab import heap
     from streamlab.data.feed import Feed
     from streamlab.data.output import Output
     from streamlab.data.pipes import open_input
     from streamlab.semistream.direct import StreamJoin
 
+    heap.settle()
     destination = Output(output, [stream, relation])
     joined = StreamJoin(
         open_input(stream, [own for own, _ in pairs]),

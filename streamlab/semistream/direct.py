@@ -11,6 +11,8 @@ import dataclasses
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -22,13 +24,13 @@ from streamlab.data.files import BATCH_ROWS, ArrowTable, TableFile, open_table
 from streamlab.data.joinkeys import KeyKind, canonical_key, key_kinds, misfits
 from streamlab.data.pipes import Pipe
 from streamlab.data.survey import Trait
+from streamlab.data.values import plain_integers
 from streamlab.errors import UserError
 from streamlab.semistream import held
 from streamlab.semistream.sides import Keyed, Side, joined_names
 
 MEMORY_BYTES = 256_000_000
 LEAST_MEMORY_BYTES = 10_000
-SMALL_FILE_BYTES = 16 << 20
 _KIND_WORDS = {"integer": "numbers", "number": "numbers", "time": "dates", "boolean": "true and false"}
 
 
@@ -64,13 +66,13 @@ class StreamJoin:
         self._stream, self._tell = stream, tell
         own_names, names = [stream.column(own) for own, _ in keys], [other for _, other in keys]
 
-        file, small = None, None
+        file, small, room = None, None, min(memory_bytes, held.MOST_BYTES)
         if isinstance(relation, pa.Table):
             table: TableFile = ArrowTable(relation, "the relation")
-            small = _if_small(table, memory_bytes)
-        elif not Path(relation).is_file() or Path(relation).stat().st_size <= SMALL_FILE_BYTES:
+            small = _if_small(table, room)
+        elif not Path(relation).is_file() or Path(relation).stat().st_size <= room // 4:
             table = open_table(relation, names)
-            small = _if_small(table, memory_bytes)
+            small = _if_small(table, room)
         if small is None and not isinstance(relation, pa.Table):
             from streamlab.semistream.prepared import RelationFile
 
@@ -78,16 +80,16 @@ class StreamJoin:
             table = file.table
 
         self._relation_name = str(table.path)
-        kinds = [self._kinds(own, table, other) for own, other in zip(own_names, names, strict=True)]
-        self._side = Side.of(stream, own_names, [own for own, _ in kinds])
-        side = Side.of(table, names, [other for _, other in kinds]).without_keys()
+        self._keys, kinds = zip(*map(partial(self._key, table), own_names, names), strict=True)
+        side = Side.of(table, names, kinds).without_keys()
         types = [*stream.schema.types, *side.carried.types]
         self.schema = pa.schema(zip(joined_names(stream.columns, side.carried.names), types, strict=True))
 
         self._engine: _Engine
         if small is not None:
-            self._engine = held.HeldJoin(small, side, how == "left")
-            return
+            with suppress(held.SharedHash):
+                self._engine = held.HeldJoin(small, side, how == "left")
+                return
         from streamlab.semistream.live import LiveJoin
         from streamlab.semistream.prepared import prepare_table
 
@@ -96,25 +98,33 @@ class StreamJoin:
 
     def run(self, batches: Iterable[pa.RecordBatch] | None = None) -> Iterator[pa.RecordBatch]:
         """Joins the open table, or else the batches, which another thread may read. It may be called again."""
-        keyed = self._keyed(self._stream.batches() if batches is None else batches)
+        keyed = self._keyed(self._stream.pieces() if batches is None else batches)
         for columns in self._engine.run(keyed, self._live):
             yield pa.RecordBatch.from_arrays(columns, self.schema.names)
 
-    def _kinds(self, own: str, relation: TableFile, other: str) -> tuple[KeyKind, KeyKind]:
+    def _key(self, relation: TableFile, own: str, other: str) -> tuple["_StreamKey", KeyKind]:
         """How to read the stream's keys, and the relation's. The second changes with the stream only if it must."""
         if self._live:
             (kind,) = key_kinds([(relation, [other])])
             if not isinstance(self._stream, Pipe):
-                return kind, kind
+                return _StreamKey(own, kind), kind
             if kind.name == "text":
                 self._check_text(self._stream, own, relation, other)
-            return _as_spelled(kind, self._stream, own), kind
-        (kind,) = key_kinds([(self._stream, [own]), (relation, [other])])
-        with suppress(UserError):
-            (alone,) = key_kinds([(relation, [other])])
-            if alone.name == "integer" and alone.strict and kind.name in ("integer", "number"):
-                return dataclasses.replace(kind, name="integer"), alone
-        return kind, kind
+            return _StreamKey(own, _as_spelled(kind, self._stream, own)), kind
+
+        def surveyed() -> KeyKind:
+            return key_kinds([(self._stream, [own]), (relation, [other])])[0]
+
+        def as_integers() -> KeyKind:
+            return dataclasses.replace(surveyed(), name="integer")
+
+        if integers := _integer_kind(relation, other):
+            if _opens_with_digits(self._stream, own):
+                return _StreamKey(own, integers, settle=as_integers), integers
+            if surveyed().name in ("integer", "number"):
+                return _StreamKey(own, as_integers()), integers
+        kind = surveyed()
+        return _StreamKey(own, kind), kind
 
     def _check_text(self, pipe: Pipe, own: str, relation: TableFile, other: str) -> None:
         """Warns where the pipe's first rows, were they a file, would be refused or would not be compared as text."""
@@ -131,10 +141,10 @@ class StreamJoin:
             )
 
     def _keyed(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Keyed]:
-        checks = [_KeyCheck(name, kind) for name, kind in zip(self._side.key_names, self._side.kinds, strict=True)]
+        checks = list(map(dataclasses.replace, self._keys))
         for whole in batches:
             for batch in rebatch([whole], BATCH_ROWS):
-                keys = self._side.keys(batch)
+                keys = [check.canonical(batch[check.name]) for check in checks]
                 for check, key in zip(checks, keys, strict=True):
                     if check.add(batch[check.name], key):
                         self._tell(f"{self._mismatch(check)}; such keys match nothing")
@@ -145,7 +155,7 @@ class StreamJoin:
                     f"no keys can match: {self._mismatch(check)}; choose other columns, or write both alike"
                 )
 
-    def _mismatch(self, check: "_KeyCheck") -> str:
+    def _mismatch(self, check: "_StreamKey") -> str:
         return (
             f"column {check.name!r} of {self._stream.path} holds {check.example!r}, "
             f"but the keys of {self._relation_name} are {_KIND_WORDS[check.kind.name]}"
@@ -153,13 +163,25 @@ class StreamJoin:
 
 
 @dataclasses.dataclass
-class _KeyCheck:
-    """Watches a column of the stream for keys that are not of the relation's sort. 1.5 is of the sort of integers."""
+class _StreamKey:
+    """Reads a key column, and watches for keys that are not of the relation's sort. 1.5 is of the sort of integers.
+
+    Bare digits match a relation's integers by value, whatever else the column holds. So a file that opens with them is
+    not surveyed beforehand: `settle` does that once another key turns up, and gives the kind for the rest.
+    """
 
     name: str
     kind: KeyKind
+    settle: Callable[[], KeyKind] | None = None
     example: str | None = None
     any_fit: bool = False
+
+    def canonical(self, written: pa.Array) -> pa.Array:
+        if self.settle:
+            if (integers := plain_integers(written)) is not None:
+                return integers
+            self.kind, self.settle = self.settle(), None
+        return canonical_key(written, self.kind)
 
     def add(self, written: pa.Array, canonical: pa.Array) -> bool:
         """Whether these keys hold the first misfit."""
@@ -170,6 +192,22 @@ class _KeyCheck:
         if len(found := misfits(written.filter(canonical.is_null()), sort)):
             self.example = str(found[0].as_py())[:40]
         return self.example is not None
+
+
+def _integer_kind(relation: TableFile, name: str) -> KeyKind | None:
+    """The kind of a relation's keys if they are integers, with no codes among them."""
+    with suppress(UserError):  # the stream may yet settle what the relation leaves open
+        (kind,) = key_kinds([(relation, [name])])
+        if kind.name == "integer" and kind.strict:
+            return kind
+    return None
+
+
+def _opens_with_digits(stream: TableFile, name: str) -> bool:
+    if stream.schema.field(name).type != pa.string():
+        return False
+    firsts = (batch[0].drop_null() for batch in islice(stream.pieces([name], 64), 1))
+    return any(len(keys) and plain_integers(keys) is not None for keys in firsts)
 
 
 def _as_spelled(kind: KeyKind, pipe: Pipe, name: str) -> KeyKind:
@@ -199,11 +237,12 @@ def _missed_as_text(keys: pa.ChunkedArray, kind: KeyKind, relation: TableFile, n
 
 
 def _if_small(table: TableFile, memory_bytes: int) -> pa.RecordBatch | None:
-    batches, rows, size = [], 0, 0
-    for batch in table.batches():
+    """All its rows, if they fit twice, as they must while they are put in order."""
+    batches, size = [], 0
+    for batch in table.pieces():
         batches.append(batch)
-        rows, size = rows + batch.num_rows, size + batch.nbytes + 64 * batch.num_rows
-        if rows > held.MOST_ROWS or size > min(memory_bytes // 2, 4 * SMALL_FILE_BYTES):
+        size += 2 * batch.nbytes + held.ROW_BYTES * batch.num_rows
+        if size > memory_bytes:
             return None
     empty = [pa.nulls(0, type) for type in table.schema.types]
     return pa.concat_batches(batches) if batches else pa.RecordBatch.from_arrays(empty, schema=table.schema)

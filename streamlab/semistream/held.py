@@ -1,63 +1,103 @@
-"""A relation so small that it is simply held in memory, and looked up with Arrow's own kernels.
+"""A relation that fits in memory is simply held there, and looked up with numpy and Arrow: no kernel has to load.
 
-It answers in less time than compiled kernels take to load, and keeps the stream's order.
+Its rows are put in the order of their keys' hashes, and a directory gives the place of the first hash with each value
+of the leading bits. A key is confirmed in full. The output keeps the stream's order, and then the relation's.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamlab.data.arrays import BATCH_BYTES, constant, keep, numbers
+from streamlab.data.arrays import BATCH_BYTES, flags, numbers
+from streamlab.data.hashes import key_hashes
 from streamlab.semistream.sides import Keyed, Side
 
-MOST_ROWS = 1 << 17
-"""Arrow hashes the relation's keys anew for each batch of the stream."""
+MOST_BYTES = 1 << 30
+"""Well within the 2 GiB of text that an Arrow array holds."""
+ROW_BYTES = 80
+"""Beside its values, while the index is built."""
 OUTPUT_ROWS = 1 << 16
+STEPS = 3
+"""From a key's place in the directory. The few that lie further on are found by bisection."""
+
+
+class SharedHash(Exception):
+    """Two of the relation's keys have one hash."""
 
 
 class HeldJoin:
+    """A group is the rows of one key. The last group is that of the keys which match nothing."""
+
     def __init__(self, batch: pa.RecordBatch, side: Side, left: bool) -> None:
-        self._columns = [batch[name] for name in side.carried.names]
+        keys = side.keys(batch)
+        order, hashes = _by_hash(keys)
+        self._firsts = np.append(np.flatnonzero(np.diff(hashes, prepend=~hashes[:1])), len(order))
+        self._counts = np.append(np.diff(self._firsts), left)
+        self._hashes = np.append(hashes[self._firsts[:-1]], ~np.uint64(0))
+        rows = pa.concat_arrays([numbers(order), pa.nulls(1, pa.int64())])
+        self._keys = [key.take(rows.take(numbers(self._firsts))) for key in keys]
+        self._columns = [batch[name].take(rows if left else numbers(order)) for name in side.carried.names]
         self._longest_bytes = sum(map(_longest_bytes, self._columns))
-        self._known: list[pa.Array] = []  # the distinct values of each step of `_groups`
-        groups = self._groups(side.keys(batch))
-        self._order = np.append(groups.argsort(kind="stable"), 0)  # never empty, so that padded rows can index it
-        self._counts = np.bincount(groups, minlength=1)
-        self._firsts = np.cumsum(self._counts) - self._counts
-        self._counts[0] = left
+
+        bits = len(self._hashes).bit_length() + 1
+        self._shift = np.uint64(64 - bits)
+        self._directory = np.zeros((1 << bits) + 1, np.int32)
+        np.add.at(self._directory[1:], self._slots(self._hashes[:-1]), np.int32(1))
+        self._directory.cumsum(out=self._directory)
+        if len(self._keys[0]) <= len(order) and (self._groups(keys)[order] == len(self._hashes) - 1).any():
+            raise SharedHash
 
     def run(self, batches: Iterable[Keyed], live: bool) -> Iterator[list[pa.Array]]:
         for keys, batch in batches:
             groups = self._groups(keys)
             counts = self._counts[groups]
-            ends = np.cumsum(counts)
-            most_copies = int(counts.max())
-            row_bytes = self._longest_bytes + (sum(map(_longest_bytes, batch.columns)) if most_copies > 1 else 0)
+            copied = counts.max() > 1
+            row_bytes = self._longest_bytes + (sum(map(_longest_bytes, batch.columns)) if copied else 0)
             step = min(OUTPUT_ROWS, BATCH_BYTES // (row_bytes + 1) + 1)
-            owners = np.flatnonzero(counts)
-            for first in range(0, ends[-1], step):
-                places = np.arange(first, min(first + step, ends[-1]))
-                own = owners[places] if most_copies == 1 else ends.searchsorted(places, "right")
-                found = groups[own]
-                at = self._firsts[found] + places - (ends - counts)[own]
-                rows = keep(numbers(self._order[at]), numbers(found).cast(pa.bool_()))
-                yield batch.take(numbers(own)).columns + [column.take(rows) for column in self._columns]
+            for own, others in (self._many_pairs if copied else self._single_pairs)(groups, counts, step):
+                kept = batch if not copied and len(own) == len(batch) else batch.take(numbers(own))
+                yield kept.columns + [column.take(numbers(others)) for column in self._columns]
+
+    def _single_pairs(self, groups: np.ndarray, counts: np.ndarray, step: int) -> Iterator[tuple[np.ndarray, ...]]:
+        matched = np.flatnonzero(counts)
+        for first in range(0, len(matched), step):
+            own = matched[first : first + step]
+            yield own, self._firsts[groups[own]]
+
+    def _many_pairs(self, groups: np.ndarray, counts: np.ndarray, step: int) -> Iterator[tuple[np.ndarray, ...]]:
+        ends = np.cumsum(counts)
+        shifts = self._firsts[groups] - (ends - counts)
+        for first in range(0, ends[-1], step):
+            places = np.arange(first, min(first + step, ends[-1]))
+            own = ends.searchsorted(places, "right")
+            yield own, shifts[own] + places
+
+    def _slots(self, hashes: np.ndarray) -> np.ndarray:
+        return (hashes >> self._shift).view(np.int64)
 
     def _groups(self, keys: list[pa.Array]) -> np.ndarray:
-        """For each row the number, from 1, of its key among the relation's; 0 if it has none."""
-        groups = self._codes(0, keys[0])
-        for number, key in enumerate(keys[1:], 1):
-            codes = self._codes(2 * number - 1, key)
-            groups = self._codes(2 * number, keep(numbers(groups << 32 | codes), numbers(groups * codes).cast("bool")))
-        return groups
+        hashes, known = key_hashes(keys), self._hashes
+        groups = self._directory[self._slots(hashes)].astype(np.int64)
+        behind = np.flatnonzero(known[groups] < hashes)
+        for _ in range(STEPS):
+            groups[behind] += 1
+            behind = behind[known[groups[behind]] < hashes[behind]]
+        groups[behind] = known.searchsorted(hashes[behind])
+        found = (others.take(numbers(groups)) for others in self._keys)
+        same = reduce(pc.and_, map(pc.equal, keys, found))
+        return groups if same.true_count == len(groups) else np.where(flags(same), groups, len(known) - 1)
 
-    def _codes(self, step: int, values: pa.Array) -> np.ndarray:
-        if step == len(self._known):
-            self._known.append(values.unique().drop_null())
-        places = pc.coalesce(pc.index_in(values, self._known[step]), constant(-1, pa.int32()))
-        return np.frombuffer(places.buffers()[1] or b"", np.int32, len(places)).astype(np.int64) + 1
+
+def _by_hash(keys: list[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows whose keys have no NULL, and their hashes, in rising order of these."""
+    rows = np.flatnonzero(flags(reduce(pc.and_, (key.is_valid() for key in keys))))
+    hashes = key_hashes(keys)[rows]
+    rising = np.sort(hashes)
+    repeats = (rising[1:] == rising[:-1]).any()
+    return rows[hashes.argsort(stable=bool(repeats))], rising  # a stable sort takes five times as long
 
 
 def _longest_bytes(array: pa.Array) -> int:

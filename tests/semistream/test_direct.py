@@ -16,7 +16,9 @@ from click.testing import CliRunner
 
 from streamlab.cli.main import main
 from streamlab.data.feed import Feed
+from streamlab.data.files import open_table
 from streamlab.data.pipes import open_pipe
+from streamlab.data.survey import Survey
 from streamlab.errors import UserError
 from streamlab.semistream import held
 from streamlab.semistream.direct import StreamJoin
@@ -27,7 +29,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(params=["held", "rangemesh"])
 def engine(request, monkeypatch):
     if request.param == "rangemesh":
-        monkeypatch.setattr(held, "MOST_ROWS", -1)
+        monkeypatch.setattr(held, "MOST_BYTES", -1)
     return request.param
 
 
@@ -108,6 +110,37 @@ def test_against_duckdb(engine, how, keys):
     assert bag(joined(s, r, [(key, key) for key in keys], how=how, memory_bytes=memory)) == Counter(map(repr, right))
 
 
+@pytest.mark.parametrize(
+    "separator, late, right",
+    [
+        (",", ["1.0", "1.5"], ["one"]),
+        (",", ["01", "x"], []),
+        (",", ["1.000"], ["one"]),
+        (";", ["1.000", "1,0"], ["thousand", "one"]),
+    ],
+)
+def test_keys_that_follow_many_plain_ones_are_read_as_the_whole_column_shows(tmp_path, separator, late, right):
+    (tmp_path / "s.csv").write_text("".join(f"{key}{separator}x\n" for key in ["k", *["7"] * 70_000, *late]))
+    relation = pa.table({"k": [1, 7, 1000], "v": ["one", "seven", "thousand"]})
+    join = StreamJoin(open_table(tmp_path / "s.csv"), relation, [("k", "k")], tell=lambda _: None)
+    assert pa.Table.from_batches(join.run())["v"].to_pylist() == ["seven"] * 70_000 + right
+
+
+def test_plain_keys_are_read_in_one_pass(command, monkeypatch):
+    surveyed = []
+    add = Survey.add
+    monkeypatch.setattr(Survey, "add", lambda survey, keys: surveyed.extend(keys.to_pylist()) or add(survey, keys))
+    assert command("k 1 2", "k,v 1,a").stdout == "k,v\n1,a\n"
+    assert surveyed == ["1"]
+
+
+@pytest.mark.parametrize("known", [["a", "a\0"], ["a", "b"]])
+def test_keys_with_one_hash_are_told_apart(known):
+    stream = pa.table({"k": ["a\0\0", "a\0", "a"]})
+    found = joined(stream, pa.table({"k": known, "v": known}), [("k", "k")])
+    assert bag(found) == bag(pa.table(dict.fromkeys("kv", sorted({*known} - {"b"}))))
+
+
 def test_parquet_types_are_kept(engine, tmp_path):
     columns = {
         "tags": pa.array([[("a", [1, None])], None], pa.map_(pa.string(), pa.list_(pa.int16()))),
@@ -124,7 +157,7 @@ def test_parquet_types_are_kept(engine, tmp_path):
 
 
 def test_the_prepared_relation_is_reused_until_its_file_changes(command, monkeypatch, tmp_path):
-    monkeypatch.setattr(held, "MOST_ROWS", -1)
+    monkeypatch.setattr(held, "MOST_BYTES", -1)
     one, other = os.urandom(8).hex(), os.urandom(8).hex()
     results = [command(s, f"k,v 1,{v}") for s, v in (("k 1", one), ("k 1 1.5 x", one), ("k 1", other))]
     assert ["sorting" in result.stderr for result in results] == [True, False, True]
@@ -206,7 +239,7 @@ def test_bad_input_is_named_and_leaves_no_file(command, stream, options, message
 
 
 def test_too_little_memory_for_the_rows_names_enough(command, monkeypatch):
-    monkeypatch.setattr(held, "MOST_ROWS", -1)
+    monkeypatch.setattr(held, "MOST_BYTES", -1)
     stream, options = f"k,s 1,{'x' * 20_000}", ["--key", "k", "--memory"]
     enough = command(stream, "k,v 1,a", *options, "10kB").stderr.rpartition("; ")[2].removesuffix(" is enough\n")
     assert command(stream, "k,v 1,a", *options, enough).stdout.endswith("x,a\n")

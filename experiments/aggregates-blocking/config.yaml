@@ -14,10 +14,10 @@ quick:
 display:
   workload.aggregate: Aggregate
   workload.rows: Rows
-  mean: mean (blocking)
-  median: median (blocking)
-  block-mean: mean of each 100
-  block-median: median of each 100
+  mean: Mean (blocking)
+  median: Median (blocking)
+  block-mean: Mean of each 100
+  block-median: Median of each 100
 table: [first_result_seconds, first_result_rows, state_bytes, service_rate]
 plots:
   - {name: first-result, x: workload.rows, y: first_result_seconds, panels: workload.aggregate, log_y: true}

@@ -16,6 +16,8 @@ quick:
   workload.rows: 10_000
 display:
   workload.aggregate: Aggregate
+  sqlite: SQLite
+  sqlite-presorted: SQLite (presorted)
 table: [service_rate, prepare_seconds, rss_bytes]
 plots:
   - {name: rate, kind: bar, x: workload.aggregate, y: service_rate, log_y: true, size: page}

@@ -23,7 +23,10 @@ display:
   range-merge: range-merge + filters
   published: range-merge as published
   semi-join: merge-first + filters
-looks: {merge-first: 1, duckdb: 2, range-merge: 3, polars: 4, published: 5, semi-join: 6}
+  duckdb: DuckDB
+  polars: Polars
+order: [range-merge, published, semi-join, merge-first, duckdb, polars]
+looks: {published: 4}
 table: [seconds, sent_bytes, rss_bytes]
 plots:
   - {name: time, kind: bar, x: workload.selectivity, y: seconds, where: {nodes: 1, workload.keys: dense}}

@@ -24,7 +24,7 @@ display:
   nodes: Nodes
   range-merge: range-merge + filters
   published: range-merge as published
-looks: {merge-first: 1, semi-join: 2, range-merge: 3, published: 5}
+looks: {published: 4}
 table: [seconds, sent_bytes, modelled_read_bytes, rows_merged, busiest_load]
 plots:
   - {name: changed, x: workload.changed, y: seconds, where: {nodes: 1}}

@@ -20,10 +20,14 @@ quick:
   workload.relation.rows: 1_600_000               # 0.1% of it must still hold the ring of partitions
   workload.stream.seconds: 0.02
 display:
-  algorithms.*.disk_buffer: Disk buffer
+  algorithms.*.disk_buffer: Disk buffer (of the memory)
   algorithms.*.read_ahead: Read-ahead
   algorithms.partitioned-meshjoin.partitions: Partitions
   workload.stream.zipf: Zipf exponent
+  meshjoin: MESHJOIN
+  partitioned-meshjoin: partitioned MeshJoin
+  memory: Memory (of the relation)
+  state_bytes: Counted memory
 table: [service_rate, read_bytes_per_iteration, read_bytes_per_tuple, share_of_limit]
 plots:
   - name: equal-buffers
@@ -35,7 +39,7 @@ plots:
       algorithms.partitioned-meshjoin.partitions: 8
   - {name: equal-io-per-iteration, x: *buffer, y: read_seconds_per_iteration, panels: *modes, where: *equal}
   - {name: equal-io-per-tuple, x: *buffer, y: read_bytes_per_tuple, panels: *modes, where: *equal}
-  - {name: large-buffers, x: *buffer, y: speedup, panels: device, where: {memory: 50%}}
+  - {name: large-buffers, x: *buffer, y: speedup, panels: device, where: {memory: 50%}, size: column}
   - name: tuned
     x: memory
     beside: predicted_rate

@@ -10,6 +10,7 @@ baseline: meshjoin
 quick:
   workload.relation.rows: 1_000_000
   memory: 1.2MB
+display: {rangemesh: RangeMesh, meshjoin: MESHJOIN}
 table: [service_rate, predicted_rate, state_bytes, rss_bytes]
 claims:
   # 42 MB, and the slack that every algorithm has for the interpreter's own heap.

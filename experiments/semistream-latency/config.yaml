@@ -20,6 +20,9 @@ display:
   workload.stream.rate: Arrivals (tuples/s)
   workload.stream.arrivals: Pattern
   workload.stream.latency_bound_seconds: Bound on p99 (s)
+  index-lookup: index lookup
+  meshjoin: MESHJOIN
+  rangemesh: RangeMesh
 table: [latency_p50_seconds, latency_p99_seconds, sustainable_rate, service_rate]
 plots:
   - name: latency
@@ -29,8 +32,6 @@ plots:
     where: {workload.stream.rate: *rates, workload.stream.arrivals: poisson}
   - {name: patterns, kind: cdf, panels: workload.stream.arrivals, where: {workload.stream.rate: 2e5}}
   - name: sustainable
-    kind: bar
-    x: workload.stream.latency_bound_seconds
     y: sustainable_rate
     beside: service_rate
     where: &search {workload.stream.latency_bound_seconds: 0.1}

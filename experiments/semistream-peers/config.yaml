@@ -21,6 +21,12 @@ quick:
   algorithms.sqlite.batch_rows: 20_000
 display:
   workload.stream.zipf: Zipf exponent
+  rangemesh: RangeMesh
+  duckdb: DuckDB
+  sqlite: SQLite
+  duckdb-unlimited: DuckDB (no limit)
+  polars: Polars
+  lmdb: LMDB
 table: [service_rate, rss_bytes, prepare_seconds]
 plots:
   - {name: rate, kind: bar, x: workload.stream.zipf}

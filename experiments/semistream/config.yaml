@@ -30,11 +30,17 @@ display:
   workload.stream.absent: Absent keys
   workload.relation.rows_per_key: Rows per key
   workload.relation.keys: Keys
+  rangemesh: RangeMesh
+  cachejoin: CACHEJOIN
+  hybridjoin: HYBRIDJOIN
+  cached-meshjoin: cached MESHJOIN
+  meshjoin: MESHJOIN
+  index-lookup: index lookup
+  memory: Memory (of the relation)
 table: [service_rate, predicted_rate, read_bytes_per_tuple]
 plots:
   - name: memory
     x: memory
-    beside: predicted_rate
     panels: workload.stream.zipf
     where: &plain
       workload.stream.zipf: [0, 1]
@@ -43,7 +49,9 @@ plots:
       workload.stream.absent: 0
       workload.relation.rows_per_key: 1
       workload.relation.keys: sparse
-  - {name: skew, x: workload.stream.zipf, beside: predicted_rate, where: {memory: 0.1%}}
+  - {name: gain, x: memory, y: speedup, panels: workload.stream.zipf, where: *plain,
+     algorithms: [rangemesh, cachejoin, hybridjoin, cached-meshjoin]}
+  - {name: skew, x: workload.stream.zipf, beside: predicted_rate, log_y: true, where: {memory: 0.1%}}
   - {name: hdd, kind: bar, x: workload.stream.zipf, beside: predicted_rate, log_y: true, where: {device: hdd}}
   - {name: drift, kind: bar, x: workload.stream.drift, where: {<<: *plain, workload.stream.drift: [0, 1000], workload.stream.zipf: 1, memory: 1%}}
   - {name: reads, x: memory, y: read_bytes_per_tuple, panels: workload.stream.zipf, where: *plain}

@@ -10,6 +10,7 @@ workload:
 algorithms: [counting, pathway]
 baseline: pathway
 
+display: {pathway: Pathway}
 table: [service_rate, transaction_seconds, prepare_seconds, rss_bytes]
 plots:
   - {y: service_rate}

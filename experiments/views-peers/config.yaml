@@ -17,6 +17,7 @@ sweep:
 
 display:
   workload.changes.tables: Changed tables
+  duckdb: DuckDB
 table: [service_rate, transaction_seconds, transaction_p99_seconds, rss_bytes]
 plots:
   - {x: workload.changes.tables, y: service_rate, log_y: true}

@@ -24,6 +24,8 @@ quick:
 display:
   workload.changes.rows: Changed rows per transaction
   workload.changes.tables: Changed table
+  griffin-kumar: Griffin–Kumar
+  larson-zhou: Larson–Zhou
 table: [transaction_seconds, rows_read, state_bytes]
 
 plots:

@@ -6,6 +6,7 @@ workload:
   generated: {rows: 1000, updates: 100_000}
   rate: 20
 algorithms: [source-compensation]
+display: {source-compensation: source compensation}
 table: [level, seconds, checked_seconds]
 plots:
   - {y: checked_seconds, name: time}

@@ -42,9 +42,10 @@ display:
   eca: ECA
   strobe: Strobe
   sweep: SWEEP
-  sweep-batched: SWEEP, batched
+  sweep-batched: SWEEP (batched)
   source-compensation: source compensation
-  source-batched: source compensation, batched
+  source-batched: source compensation (batched)
+looks: {sweep-batched: 9, source-batched: 10}
 table: [level, staleness_seconds, messages, message_bytes, wrong_rows, compensated_rows, log_rows]
 plots:
   - &rate

@@ -19,10 +19,11 @@ display:
   workload.window.size: Window (rows)
   workload.window.slide: Slide (rows)
   workload.keys: Keys
+  duckdb: DuckDB
 table: [service_rate, output_rate, rss_bytes]
 plots:
   - {name: rate, kind: bar, x: workload.keys, y: service_rate}
-  - {name: rate-by-the-row, kind: bar, x: workload.keys, y: service_rate, where: {workload.window.size: 10}}
+  - {name: rate-by-the-row, y: service_rate, where: {workload.window.size: 10}}
 claims:
   - &twice
     name: twice

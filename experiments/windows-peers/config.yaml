@@ -24,7 +24,13 @@ sweep:
     workload.query.window.size: [1_000_000]
 
 table: [service_rate, rss_bytes]
-display: {workload.query.window.size: Window size, workload.query.window.slide: Slide, workload.stream.events: Events}
+display:
+  workload.query.window.size: Window size
+  workload.query.window.slide: Slide
+  workload.stream.events: Events
+  duckdb: DuckDB
+  polars: Polars
+  bytewax: Bytewax
 plots:
   - kind: bar
     x: workload.query.window.size

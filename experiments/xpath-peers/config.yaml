@@ -7,7 +7,6 @@ workload:
   seconds: 0.5                    # dom stops here, and is checked that far
 algorithms: [lazy-dfa, dom]       # dom in the faster of its two formulations
 baseline: dom
-looks: {dom: 1, lazy-dfa: 4}
 sweep:
   - workload.queries.count: [10_000, 100_000]                                     # paths alone
   - {workload.queries.count: [10_000, 100_000], workload.queries.predicates: [1]}  # like NITF's predicates.txt
@@ -21,10 +20,13 @@ display:
   workload.queries.count: Queries
   workload.queries.predicates: Predicates in a query
   workload.queries.nested: Share of nested paths
+  lazy-dfa: lazy DFA
+  dom: DOM (lxml)
 table: [byte_rate, first_sight_rate, parser_share, prepare_seconds, states, rss_bytes]
 plots:
   - {name: rate, kind: bar, x: workload.queries.predicates, y: byte_rate, beside: parser_rate, log_y: true,
      where: {workload.queries.count: 100_000, workload.queries.nested: 0}}
+  - {name: rate-nested, y: byte_rate, beside: parser_rate, log_y: true, where: {workload.queries.nested: 0.8}}
 claims:
   - name: hundredfold
     text: Once warm, lazy-dfa is at least 100 times as fast as dom

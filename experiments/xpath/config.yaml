@@ -26,6 +26,10 @@ display:
   workload.documents.count: Documents
   workload.input: Input
   byte_rate: Rate
+  dom: DOM (lxml)
+  sax: SAX
+  yfilter: YFilter
+  lazy-dfa: lazy DFA
 table: [byte_rate, rss_bytes, states, prepare_seconds]
 plots:
   - {name: queries-rate, x: workload.queries.count, y: byte_rate, where: &many {workload.documents.size: null, workload.input: characters}}

@@ -102,7 +102,8 @@ class Chart:
         cells = [study.cells[point, label] for label in dict.fromkeys(compared) if label for point in self.points]
         fixed = [path for path in study.varying if len(study.values(path, self.points)) == 1]
         shown = {*fixed, plot.x, plot.rows, *(plot.panels or ())}
-        notes = [f"{study.point_text(self.points[0], fixed)}."] if fixed else []
+        given = [path for path in fixed if study.value(self.points[0], path) is not None]
+        notes = [f"{study.point_text(self.points[0], given)}."] if given else []
         if tied := [study.path_name(path) for path in study.varying if path not in shown]:
             notes.append(f"Also changing along the axis: {', '.join(tied)}.")
         notes += self._method()
@@ -246,7 +247,7 @@ def _chart(study: Study, plot: Plot, name: str, points: list[Point]) -> Chart:
     if len(paths) == 2 and len(groups) == len(ranks[0]) * len(ranks[1]):
         chart.columns = len(ranks[0])
     for values in sorted(groups, key=lambda values: [r.index(v) for r, v in zip(ranks, values, strict=True)][::-1]):
-        title = study.point_text(groups[values][0], paths)
+        title = study.panel_title(groups[values][0], paths)
         singly = plot.kind in PANEL_PER_ALGORITHM
         for some in [[label] for label in chart.labels] if singly else [chart.labels]:
             cells = [study.cells[point, label] for label in some for point in groups[values]]
@@ -269,6 +270,14 @@ def _ranked(values: list[Any]) -> list[Any]:
 
 def axis_values(chart: Chart, path: str) -> list[Any]:
     return _ranked(chart.study.values(path, chart.points))
+
+
+def categories(chart: Chart) -> list[list[Any]]:
+    """For each panel of bars, the values of `x` that the sweep has there."""
+    path = chart.plot.x
+    points = ([mark.cell.point for mark in panel.marks] for panel in chart.panels)
+    order = axis_values(chart, path) if path else []
+    return [sorted(chart.study.values(path, each), key=order.index) for each in points if path]
 
 
 def _mark(chart: Chart, cell: Cell) -> Mark:

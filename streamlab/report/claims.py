@@ -8,7 +8,7 @@ from streamlab.harness import statistics
 from streamlab.harness.presentation import Claim, choices
 from streamlab.harness.statistics import FEWEST_REPETITIONS, Estimate, Verdict
 from streamlab.report.study import ABSENCES, Cell, Point, Study
-from streamlab.report.wording import TIMES, distinct, plural, quantity, slug
+from streamlab.report.wording import TIMES, distinct, listed, plural, quantity, slug
 
 
 class Finding(NamedTuple):
@@ -42,7 +42,8 @@ class Judged:
     def tally(self) -> str:
         counts = Counter(finding.verdict for finding in self.findings)
         if len(counts) == 1:
-            return f"{self.verdict} at {'all ' * (len(self.findings) > 1)}{plural(len(self.findings), 'point')}"
+            points = {1: "1 point", 2: "both points"}.get(len(self.findings), f"all {len(self.findings)} points")
+            return f"{self.verdict} at {points}"
         parts = [f"{verdict} at {counts[verdict]}" for verdict in ("holds", "fails", "undecided") if verdict in counts]
         return f"{', '.join(parts)} of {len(self.findings)} points" if parts else "there is no point to test it at"
 
@@ -56,10 +57,17 @@ class Judged:
         return " to ".join(dict.fromkeys(quantity(value, self.unit) for value in self.values[:1] + self.values[-1:]))
 
     def notes(self, study: Study) -> list[str]:
-        """What must be said beside the verdict."""
-        remarks = Counter(remark for finding in self.findings for remark in finding.remarks)
-        notes = [f"At {plural(count, 'point')}: {remark}." for remark, count in remarks.items()]
-        return notes + study.caveats(cell for finding in self.findings for cell in finding.cells)
+        return verdict_notes(study, [self])
+
+
+def verdict_notes(study: Study, judged: list[Judged]) -> list[str]:
+    """What must be said beside these verdicts."""
+    notes = []
+    for each in judged:
+        remarks = Counter(remark for finding in each.findings for remark in finding.remarks)
+        notes += [f"At {plural(count, 'point')}: {remark}." for remark, count in remarks.items()]
+    cells = (cell for each in judged for finding in each.findings for cell in finding.cells)
+    return [*dict.fromkeys(notes), *study.caveats(cells)]
 
 
 def judge(study: Study) -> list[Judged]:
@@ -92,7 +100,7 @@ def _statement(study: Study, claim: Claim) -> str:
     if not claim.rivals:
         return text
     whose = "its own" if claim.rivals == [claim.algorithm] else "that of " + "the best of " * (len(claim.rivals) > 1)
-    names = "" if claim.rivals == [claim.algorithm] else ", ".join(map(study.name, claim.rivals))
+    names = "" if claim.rivals == [claim.algorithm] else listed([*map(study.name, claim.rivals)])
     return f"{text} {whose}{names}{at(claim.versus_where)}"
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,18 @@ from matplotlib.transforms import offset_copy
 
 from streamlab.harness.presentation import SPEEDUP
 from streamlab.harness.statistics import Estimate
-from streamlab.report.charts import Chart, Mark, axis_values, positions
+from streamlab.report.charts import Chart, Mark, axis_values, categories, positions
+from streamlab.report.looks import Look
 from streamlab.report.scales import Scale, measured_scale, swept_scale, text_inches
 from streamlab.report.sequences import sequence
-from streamlab.report.style import GREY, INK, Look, look
+from streamlab.report.style import GREY, INK
 from streamlab.report.traces import Trace
 from streamlab.report.wording import quantity, wrapped
 
 Legend = list[tuple[Artist, str]]
 _BESIDE_DASHES = (1, 1.4)
+_HIDDEN_WITHIN = 0.018
+"""Of a panel's height: about half a marker."""
 
 
 def lines(chart: Chart, grid: list[Axes], inches: float) -> Legend:
@@ -38,18 +42,21 @@ def lines(chart: Chart, grid: list[Axes], inches: float) -> Legend:
     for axes, panel in zip(grid, chart.panels, strict=True):
         _frame(chart, axes, across, up, inches)
         gaps = defaultdict(list)
+        spots = _side_by_side({m: place[study.value(m.cell.point, path)] for m in panel.marks}, across, up, inches)
         for label in chart.labels:
             marks = [mark for mark in panel.marks if mark.cell.label == label]
             marks.sort(key=lambda mark: place[study.value(mark.cell.point, path)])
             xs = np.array([place[study.value(mark.cell.point, path)] for mark in marks], float)
             ys, its = np.array([_height(mark.estimate) for mark in marks]), _look(chart, label)
-            hollow = np.array([mark.unsteady for mark in marks])
-            axes.plot(xs, ys, **_line(its), markevery=list(~hollow), clip_on=False, zorder=3)
-            if hollow.any():
-                axes.plot(xs[hollow], ys[hollow], its.marker, color=its.color, mfc="white", clip_on=False, zorder=4)
+            axes.plot(xs, ys, **_line(its), markevery=[], clip_on=False, zorder=3)
+            marked, hollow = np.array([spots[mark] for mark in marks]), np.array([mark.unsteady for mark in marks])
+            for some, face in ((~hollow, its.color), (hollow, "white")):
+                if some.any():
+                    marker: dict[str, Any] = {"marker": its.marker, "color": its.color, "mfc": face}
+                    axes.plot(marked[some], ys[some], ls="", **marker, clip_on=False, zorder=3.5)
             if chart.plot.beside:
                 axes.plot(xs, [_height(mark.beside) for mark in marks], **_beside_line(its.color))
-            _error_bars(axes, list(xs), marks, up, its.color)
+            _error_bars(axes, list(marked), marks, up, its.color)
             for x in xs[np.isnan(ys)]:
                 gaps[x].append(its.color)
         for x, colors in gaps.items():
@@ -58,17 +65,38 @@ def lines(chart: Chart, grid: list[Axes], inches: float) -> Legend:
     return legend + _beside_entry(chart, Line2D([], [], **_beside_line(GREY)))
 
 
+def _side_by_side(places: dict[Mark, float], across: Scale, up: Scale, inches: float) -> dict[Mark, float]:
+    """Where markers go along the axis: those that would hide one another stand side by side. Lines stay true."""
+    heights = {mark: up.fraction(max(_height(mark.estimate), up.low)) for mark in places if mark.is_drawn}
+    piles: list[list[Mark]] = []
+    for mark in sorted(heights, key=lambda mark: (places[mark], heights[mark])):
+        top = piles[-1][-1] if piles else None
+        if top and places[top] == places[mark] and heights[mark] - heights[top] < _HIDDEN_WITHIN:
+            piles[-1].append(mark)
+        else:
+            piles.append([mark])
+    ticks = sorted({across.fraction(x) for x in places.values()})
+    widest = min([0.08, *(0.4 * (right - left) for left, right in pairwise(ticks))])
+    spots = dict(places)
+    for pile in (pile for pile in piles if len(pile) > 1):
+        step = min(0.9 * rcParams["lines.markersize"] / 72 / inches, widest / (len(pile) - 1))
+        for number, mark in enumerate(sorted(pile, key=lambda mark: mark.cell.label)):
+            spots[mark] = across.value(across.fraction(places[mark]) + (number - (len(pile) - 1) / 2) * step)
+    return spots
+
+
 def bars(chart: Chart, grid: list[Axes], inches: float) -> Legend:
     if not chart.plot.x:
         return _named_bars(chart, grid, inches)
     study, path = chart.study, chart.plot.x
-    values, width = axis_values(chart, path), 0.8 / len(chart.labels)
-    ticks = {float(i): wrapped(study.value_text(v), inches / len(values), text_inches) for i, v in enumerate(values)}
-    up = _value_scale(chart, bars=True, room=0.1)
-    for axes, panel in zip(grid, chart.panels, strict=True):
-        _frame(chart, axes, Scale(-0.55, len(values) - 0.45, False, ticks), up, None)
+    groups, width = categories(chart), 0.8 / len(chart.labels)
+    most, up = max(map(len, groups)), _value_scale(chart, bars=True, room=0.1)
+    for axes, panel, values in zip(grid, chart.panels, groups, strict=True):
+        ticks = {float(i): wrapped(study.value_text(v), inches / most, text_inches) for i, v in enumerate(values)}
+        margin = 0.55 + (most - len(values)) / 2  # so that bars are as wide in every panel
+        _frame(chart, axes, Scale(-margin, len(values) - 1 + margin, False, ticks), up, None)
         axes.tick_params(axis="x", length=0)
-        _slant_crowded(axes, list(ticks.values()), inches)
+        _slant_crowded(axes, list(ticks.values()), inches * len(values) / most)
         for number, label in enumerate(chart.labels):
             marks, its = [mark for mark in panel.marks if mark.cell.label == label], _look(chart, label)
             xs = np.array([values.index(study.value(m.cell.point, path)) for m in marks]) - 0.4 + (number + 0.5) * width
@@ -201,7 +229,7 @@ def _status(mark: Mark) -> str:
 
 
 def _look(chart: Chart, label: str) -> Look:
-    return look(chart.study.looks[label])
+    return chart.study.looks[label]
 
 
 def _line(its: Look) -> dict[str, Any]:
@@ -269,6 +297,8 @@ def _error_bars(
             ends += [found.low, min(found.high, scale.high), math.nan]
     width = 1.2 * rcParams["axes.linewidth"]
     xs, ys, cap = (ends, along, "|") if sideways else (along, ends, "_")
+    if color == INK:  # on a bar, which may be dark
+        axes.plot(xs, ys, marker=cap, color="white", linewidth=2.2 * width, markeredgewidth=2.2 * width, zorder=2.4)
     axes.plot(xs, ys, marker=cap, color=color, linewidth=width, markeredgewidth=width, zorder=2.5)
 
 

@@ -9,7 +9,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from streamlab.report.charts import Chart, axis_values
+from streamlab.report.charts import Chart, axis_values, categories
 from streamlab.report.drawing import KINDS, Legend
 from streamlab.report.scales import text_inches
 from streamlab.report.style import Style
@@ -36,7 +36,7 @@ class StyledFigure(Figure):
             size = tuple(int(inches * self.style.dpi) for inches in self.get_size_inches())
             image = Image.frombytes("RGBA", size, data.getvalue()).convert("RGB")  # type: ignore[arg-type]
             data = io.BytesIO()
-            image.quantize(method=Image.Quantize.MAXCOVERAGE).save(data, "png", dpi=(self.style.dpi,) * 2)
+            image.quantize().save(data, "png", dpi=(self.style.dpi,) * 2)
         else:
             self.savefig(data, format=extension, metadata=_UNDATED[extension])
         return data.getvalue()
@@ -127,12 +127,14 @@ def _legend(figure: Figure, legend: Legend, inches: float, points: float) -> Any
 
 
 def _label(chart: Chart, grid: list[Axes], columns: int, inches: tuple[float, float], points: float) -> None:
-    """The panels share their scales, so only the outer ones carry labels."""
+    """The panels share their scales, so only the outer ones carry labels. Bars' categories are each panel's own."""
     plot, across, up = chart.plot, chart.x_axis[0], chart.y_axis[0]
     if plot.kind == "heatmap":
         up = chart.study.path_name(plot.rows or "")
     elif plot.kind == "bar" and not plot.x:
         across, up = up, ""
+
+    own_ticks = plot.kind == "sequence" or (plot.kind == "bar" and len({*map(tuple, categories(chart))}) > 1)
 
     def fitted(text: str, room: float) -> str:
         return wrapped(text, room, lambda line: text_inches(line, points))
@@ -143,4 +145,4 @@ def _label(chart: Chart, grid: list[Axes], columns: int, inches: tuple[float, fl
         axes.set_title("\n".join(fitted(line, inches[0]) for line in title.split("\n")))
         axes.set_xlabel(fitted(across, inches[0]) if lowest else "")
         axes.set_ylabel(fitted(up, inches[1] - 0.15) if leftmost else "")
-        axes.tick_params(labelleft=leftmost, labelbottom=lowest or plot.kind == "sequence")
+        axes.tick_params(labelleft=leftmost, labelbottom=lowest or own_ticks)

@@ -37,6 +37,15 @@ class Scale(NamedTuple):
 
         return (place(value) - place(self.low)) / (place(self.high) - place(self.low))
 
+    def value(self, fraction: float) -> float:
+        """The inverse of `fraction`."""
+        if width := self.linear_below:
+            low, high = math.asinh(self.low / width), math.asinh(self.high / width)
+            return width * math.sinh(low + fraction * (high - low))
+        if self.log:
+            return self.low * (self.high / self.low) ** fraction
+        return self.low + fraction * (self.high - self.low)
+
     def apply(self, axis: Axis, inches: float | None = None) -> None:
         """Given the length of a horizontal axis, labels that would collide are left out."""
         kind = {"value": "asinh", "linear_width": self.linear_below} if self.linear_below else {"value": "log"}

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from streamlab.report.charts import Chart
 from streamlab.report.scales import Scale, text_inches
-from streamlab.report.style import GREY, INK, look
+from streamlab.report.style import GREY, INK
 from streamlab.report.traces import Event, moments
 from streamlab.report.wording import quantity, wrapped
 
@@ -39,7 +39,7 @@ def sequence(chart: Chart, grid: list[Axes], inches: float) -> list[tuple[Artist
         axes.grid(axis="x", color=GREY)
         style: dict[str, Any] = {"size": size, "ha": "center", "va": "center", "in_layout": False}
         for event in panel.events:
-            color = ALERT if event.alert else look(chart.study.looks[event.cell.label]).color
+            color = ALERT if event.alert else chart.study.looks[event.cell.label].color
             start = parties.index(event.sender), rows[event.start]
             end = parties.index(event.receiver), rows[event.end]
             if event.is_note:

@@ -18,7 +18,8 @@ from streamlab.harness.presentation import SPEEDUP, choices, value_key
 from streamlab.harness.provenance import kind_of
 from streamlab.harness.statistics import FEWEST_REPETITIONS, Estimate
 from streamlab.harness.store import Row, Stored
-from streamlab.report.wording import TIMES, is_shown_with_values, plural, quantity, sentence
+from streamlab.report.looks import assign_looks
+from streamlab.report.wording import TIMES, is_shown_with_values, listed, plural, quantity, sentence
 
 Point = tuple[Any, ...]
 """A value for each swept path, in their order."""
@@ -98,7 +99,8 @@ class Study:
         self.declared = declared = list(
             dict.fromkeys([*config.labels, *(trial["algorithm"] for trial in stored.trials)])
         )
-        self.looks = _looks(declared, config.looks)
+        names = {entry.label: entry.name for entry in config.algorithms}
+        self.looks = assign_looks({label: names.get(label, label) for label in declared}, config.looks)
         self.labels: list[str] = list(dict.fromkeys([*config.order, *declared]))
         places = [tuple(trial.get(path) for path in self.paths) for trial in stored.trials]
         self.points: list[Point] = list(dict.fromkeys(places))
@@ -208,6 +210,11 @@ class Study:
         shown = self.varying if paths is None else paths
         return ", ".join(f"{self.path_name(path)} = {self.value_text(self.value(point, path))}" for path in shown)
 
+    def panel_title(self, point: Point, paths: Sequence[str]) -> str:
+        """A swept word that the config has given a name stands alone."""
+        words = (self.config.display.get(self.value(point, path)) for path in paths)
+        return ", ".join(word or self.point_text(point, [path]) for word, path in zip(words, paths, strict=True))
+
     def bound_text(self, bound: float, metric: str | None) -> str:
         return quantity(bound, self.metrics[metric].unit if metric else TIMES, digits=9, trim=True)
 
@@ -219,7 +226,13 @@ class Study:
             for note in cell.notes.split("; ") if cell.notes else ():
                 whose[note][self.name(cell.label)] = None
         everyone = {self.name(cell.label) for cell in counted}
-        found = [note if set(who) == everyone else f"{', '.join(who)}: {note}" for note, who in whose.items()]
+        together = defaultdict(list)
+        for note, who in whose.items():
+            together[() if set(who) == everyone else tuple(who)].append(note)
+        found = together.pop((), [])
+        for names, notes in together.items():
+            text = "; ".join(notes)
+            found.append(text if text.startswith(f"{listed(names)} ") else f"For {listed(names)}: {text}")
         return [sentence(note) for note in found + self._host_notes(counted)]
 
     def _host_notes(self, cells: list[Cell]) -> list[str]:
@@ -277,8 +290,3 @@ def _hashable(value: Any) -> Any:
 def _short(path: str) -> str:
     words = path.rpartition(".")[2] if path.startswith("algorithms.") else path.removeprefix("workload.")
     return words.replace(".", " ").replace("_", " ").capitalize()
-
-
-def _looks(labels: list[str], chosen: Mapping[str, int]) -> dict[str, int]:
-    free = (look for look in range(len(labels) + 10) if look + 1 not in chosen.values())
-    return {label: chosen[label] - 1 if label in chosen else next(free) for label in labels}

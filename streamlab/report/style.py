@@ -1,4 +1,4 @@
-"""Sizes, type and colours of the figures. The fonts come with matplotlib, so a figure is the same on every machine."""
+"""Sizes and type of the figures. The fonts come with matplotlib, so a figure is the same on every machine."""
 
 from contextlib import AbstractContextManager
 from typing import NamedTuple
@@ -7,34 +7,6 @@ import matplotlib.style
 
 INK = "#222222"
 GREY = "#777777"
-
-
-class Look(NamedTuple):
-    color: str
-    marker: str
-    dashes: tuple[float, ...]
-    hatch: str
-
-
-# Okabe and Ito's colours, then Paul Tol's. Markers, dashes and hatches tell them apart in grey.
-_LOOKS = (
-    Look("#0072B2", "o", (), ""),
-    Look("#D55E00", "s", (4, 1.5), "////"),
-    Look("#009E73", "^", (6, 1.3, 1.3, 1.3), "xxxx"),
-    Look("#CC79A7", "D", (2, 1), "\\\\\\\\"),
-    Look("#E69F00", "v", (8, 2), "----"),
-    Look("#56B4E9", "P", (4, 1, 1, 1, 1, 1), "//"),
-    Look("#222222", "*", (3, 2.5), "++++"),
-    Look("#882255", "<", (8, 1.3, 3, 1.3), "||||"),
-    Look("#999933", ">", (5, 3.5), "\\\\"),
-    Look("#332288", "h", (2, 1, 2, 3), "xx"),
-)
-
-
-def look(number: int) -> Look:
-    """Past ten, the colours come round again with other markers."""
-    turn, place = divmod(number, len(_LOOKS))
-    return _LOOKS[(place + turn) % len(_LOOKS)]._replace(color=_LOOKS[place].color)
 
 
 class Style(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamlab.harness.presentation import value_key
 from streamlab.harness.statistics import Estimate
-from streamlab.report.claims import Finding, Judged
+from streamlab.report.claims import Finding, Judged, verdict_notes
 from streamlab.report.study import TROUBLES, UNSTEADY, Cell, Point, Study, method
 from streamlab.report.wording import TIMES, interval, quantity, spread
 
@@ -89,8 +89,7 @@ def verdict_table(study: Study, judged: list[Judged]) -> Table:
         ]
         for each in judged
     ]
-    notes = list(dict.fromkeys(note for each in judged for note in each.notes(study)))
-    return Table(["Claim", "Verdict", "Measured"], rows, 3, notes, widths=(0.48, 0.22, 0.18))
+    return Table(["Claim", "Verdict", "Measured"], rows, 3, verdict_notes(study, judged), widths=(0.48, 0.22, 0.18))
 
 
 def finding_table(study: Study, judged: Judged, findings: list[Finding]) -> Table:

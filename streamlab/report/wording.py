@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
 from streamlab.harness.statistics import Estimate
@@ -89,7 +89,15 @@ def plural(count: int, noun: str) -> str:
 
 
 def sentence(text: str) -> str:
-    return text if text.endswith((".", "!", "?")) else f"{text}."
+    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "!", "?")))
+
+
+def listed(names: Sequence[str]) -> str:
+    """
+    >>> listed(["a"]), listed(["a", "b", "c"])
+    ('a', 'a, b and c')
+    """
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def slug(text: str) -> str:
@@ -120,12 +128,12 @@ def distinct(names: Iterable[str]) -> list[str]:
 def wrapped(text: str, width: float, measure: Callable[[str], float]) -> str:
     """Text broken between words into lines that are no wider than `width`, where that can be.
 
-    >>> wrapped("one two three", 7, len).splitlines()
-    ['one two', 'three']
+    >>> wrapped("one two three", 7, len).splitlines(), wrapped("one x = 2", 7, len).splitlines()
+    (['one two', 'three'], ['one', 'x = 2'])
     """
     lines: list[str] = []
     used, gap = math.inf, measure("x x") - measure("xx")
-    for word in text.split():
+    for word in re.findall(r"\S+(?: = \S+)?", text):
         length = measure(word)
         if (used := used + gap + length) <= width:
             lines[-1] += f" {word}"

@@ -106,7 +106,7 @@ def test_a_trial_that_passes_on_a_retry_says_so(run):
     assert store.tries_file(OUT, row["trial"]).read_text() == "failed: AssertionError: by chance\n" * 2
     assert "by chance" in (OUT / "logs" / f"{row['trial']}.txt").read_text()
     study = Results(OUT).study
-    assert f"flaky: {RETRIED}." in study.caveats(study.cells.values())
+    assert f"For flaky: {RETRIED}." in study.caveats(study.cells.values())
 
 
 def test_tuning_has_the_time_limit(run):

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from streamlab.errors import UserError
+from streamlab.harness import registry
 from streamlab.report.charts import charts
+from streamlab.report.looks import BUILT_IN, assign_looks
 
 GRID = {"memory": ["4MB", "1MB", "2MB"], "zipf": [0, 1], "device": ["direct", "hdd"]}
 ONE = {"zipf": 1, "device": "hdd"}
@@ -92,6 +94,39 @@ def test_an_algorithm_keeps_its_look(results):
     assert [text.get_text() for text in both.texts] == ["b", "a"]
     looks = [(line.get_color(), line.get_marker()) for line in (*both.legend_handles, *alone.legend_handles)]
     assert looks[0] != looks[1] == looks[2]
+
+
+def test_a_look_follows_the_name_from_study_to_study(results):
+    half = {"meshjoin": {"label": "half"}}
+    lists = ["meshjoin", "./mine.py", "duckdb"], ["duckdb", "rangemesh", half, "meshjoin", "../mine.py"], [half]
+    first, second, third = (results(lambda *_: 1, algorithms=each).study.looks for each in lists)
+    assert first.items() < second.items() and len(set(second.values())) == 5
+    assert third["half"] == first["meshjoin"]
+
+
+def test_no_two_labels_share_a_look():
+    names = {name: name for name in ["meshjoin", "rangemesh", *"abcdefghijklmnopqrst"]}
+    assert len(set(assign_looks(names, {"a": BUILT_IN["meshjoin"]}).values())) == len(names)
+
+
+@pytest.mark.parametrize("family", registry.FAMILIES)
+def test_each_algorithm_of_a_family_has_a_look_of_its_own(family):
+    names = registry.family(family).algorithms
+    assert len({BUILT_IN[name] for name in names}) == len(names)
+
+
+def test_equal_values_hide_no_marker_and_bend_no_line(results):
+    (figure,) = results(lambda *_: 5, sweep={"n": [1, 10, 100]}).plot()
+    (axes,) = figure.axes
+    assert curve(axes, 0).tolist() == curve(axes, 1).tolist() == [[1, 5], [10, 5], [100, 5]]
+    left, right = (line.get_xdata() for line in axes.lines if line.get_linestyle() == "None")
+    assert all(a < x < b < 1.2 * x for a, x, b in zip(left, (1, 10, 100), right, strict=True))
+
+
+def test_a_panel_of_bars_has_only_its_own_categories(results):
+    sweep = [{"size": [1], "keys": [1, 2]}, {"size": [2], "keys": [2, 3, 4]}]
+    (figure,) = results(lambda *_: 5, sweep=sweep).plot(kind="bar", x="keys")
+    assert ["".join(label.get_text() for label in axes.get_xticklabels()) for axes in figure.axes] == ["12", "234"]
 
 
 def test_zeros_stay_on_a_logarithmic_axis(results):

@@ -60,7 +60,7 @@ def test_notes_are_repeated_with_whom_they_concern(results, shown):
     figure = " ".join(text.get_text() for text in found.plot()[0].texts).replace("\n", " ")
     files = ("tables/summary.md", "tables/service_rate.tex", "tables/macros.tex", "report.html")
     for text in (shown(found), figure, *((found.folder / name).read_text() for name in files)):
-        assert "device: cached." in text and "b: over budget." in text and "a: " not in text.replace("data: ", "")
+        assert "Device: cached." in text and "For b: over budget." in text and "a: " not in text.replace("data: ", "")
 
 
 def test_text_and_infinite_metrics(results):

@@ -4,19 +4,19 @@
 command line starts quickly.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+TYPE_CHECKING = False  # nothing is imported before the command is ready for Ctrl-C, not even typing
 if TYPE_CHECKING:
     from streamlab.api import UserError, load, run
 
 __all__ = ["UserError", "load", "run"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'streamlab' has no attribute {name!r}")
-    return getattr(import_module("streamlab.api"), name)
+    from streamlab import api
+
+    return getattr(api, name)
 
 
 def __dir__() -> list[str]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from streamlab.cli import interrupts
 from streamlab.errors import UserError, suggest
 
 if TYPE_CHECKING:
@@ -89,10 +90,8 @@ def _run(
         finally:
             if experiment.begun and experiment.pending:
                 store.add_seconds(folder, time.monotonic() - start)
-    except UserError as error:
-        click.echo(f"error: {error}", err=True)
     except Exception as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EPIPE):  # the next study would fare no better
-            raise
-        traceback.print_exc()
+        if interrupts.pressed or getattr(error, "errno", None) in (errno.ENOSPC, errno.EPIPE):
+            raise  # the next study would fare no better
+        click.echo(f"error: {error}" if isinstance(error, UserError) else traceback.format_exc().rstrip(), err=True)
     return None

@@ -8,6 +8,7 @@ from importlib import import_module
 
 import click
 
+from streamlab.cli import interrupts
 from streamlab.errors import UserError
 
 COMMANDS = ("list", "new", "check", "run", "plot", "compare", "experiments", "explain", "join", "sql", "xpath", "log")
@@ -23,16 +24,17 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except UserError as error:
-            message, status = f"error: {error}", 2
+            message = str(error)
         except KeyboardInterrupt:
-            message, status = "interrupted", 130
+            sys.exit(interrupts.STATUS)
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise  # click ends quietly
             place = f"{error.filename}: " if error.filename else ""
-            message, status = f"error: {place}{os.strerror(error.errno) if error.errno else error}", 2
-        click.echo(message, err=True)
-        sys.exit(status)
+            message = f"{place}{os.strerror(error.errno) if error.errno else error}"
+        if not interrupts.pressed:  # or it may be what a library made of Ctrl-C
+            click.echo(f"error: {message}", err=True)
+        sys.exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -4,13 +4,15 @@
 def main() -> None:
     try:
         import gc
+        import os
 
         from streamlab.cli import interrupts
 
         interrupts.watch()
     except KeyboardInterrupt:
         raise SystemExit(130) from None
-    gc.set_threshold(100_000)  # or importing numba or matplotlib sets off several full collections
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads, which nothing here uses, spin as they start
+    gc.set_threshold(10_000)  # or importing numba or matplotlib sets off several full collections
     try:
         with interrupts.ending_quietly():
             from streamlab.cli.main import main as commands

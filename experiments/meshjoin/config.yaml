@@ -39,7 +39,7 @@ plots:
       algorithms.partitioned-meshjoin.partitions: 8
   - {name: equal-io-per-iteration, x: *buffer, y: read_seconds_per_iteration, panels: *modes, where: *equal}
   - {name: equal-io-per-tuple, x: *buffer, y: read_bytes_per_tuple, panels: *modes, where: *equal}
-  - {name: large-buffers, x: *buffer, y: speedup, panels: device, where: {memory: 50%}, size: column}
+  - {name: large-buffers, x: *buffer, y: speedup, panels: device, where: {memory: 50%}}
   - name: tuned
     x: memory
     beside: predicted_rate

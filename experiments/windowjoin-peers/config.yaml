@@ -22,8 +22,7 @@ display:
   duckdb: DuckDB
 table: [service_rate, output_rate, rss_bytes]
 plots:
-  - {name: rate, kind: bar, x: workload.keys, y: service_rate}
-  - {name: rate-by-the-row, y: service_rate, where: {workload.window.size: 10}}
+  - {name: rate, kind: bar, x: workload.keys, panels: [workload.window.size, workload.window.slide]}
 claims:
   - &twice
     name: twice

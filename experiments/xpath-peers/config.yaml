@@ -25,8 +25,7 @@ display:
 table: [byte_rate, first_sight_rate, parser_share, prepare_seconds, states, rss_bytes]
 plots:
   - {name: rate, kind: bar, x: workload.queries.predicates, y: byte_rate, beside: parser_rate, log_y: true,
-     where: {workload.queries.count: 100_000, workload.queries.nested: 0}}
-  - {name: rate-nested, y: byte_rate, beside: parser_rate, log_y: true, where: {workload.queries.nested: 0.8}}
+     panels: workload.queries.nested, where: {workload.queries.count: 100_000}}
 claims:
   - name: hundredfold
     text: Once warm, lazy-dfa is at least 100 times as fast as dom

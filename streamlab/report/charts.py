@@ -201,7 +201,10 @@ def _split(study: Study, plot: Plot, unseen: set[Point] | None = None, *, singly
     axes = [] if plot.kind in TRACED else [path for path in (plot.x, plot.rows) if path]
     others = [path for path in study.paths if path not in axes]
     slices = list(study.group(points, others).values())
-    if whole := [each for each in slices if all(len(study.values(path, each)) > 1 for path in axes)]:
+    whole = [each for each in slices if all(len(study.values(path, each)) > 1 for path in axes)]
+    if plot.kind == "bar" and plot.panels and len(study.group(points, [*axes, *plot.panels])) == len(points):
+        pass  # every point has a place, if only as the one group of its panel
+    elif whole:
         slices = whole  # in a list of grids, the others' points lie off these axes
     elif len(study.group(points, axes)) == len(points) > 1 and not plot.panels:
         slices, others = [points], []  # the other paths change in step with the axis

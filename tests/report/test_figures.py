@@ -127,6 +127,10 @@ def test_a_panel_of_bars_has_only_its_own_categories(results):
     sweep = [{"size": [1], "keys": [1, 2]}, {"size": [2], "keys": [2, 3, 4]}]
     (figure,) = results(lambda *_: 5, sweep=sweep).plot(kind="bar", x="keys")
     assert ["".join(label.get_text() for label in axes.get_xticklabels()) for axes in figure.axes] == ["12", "234"]
+    (figure,) = results(lambda *_: 5, sweep=[*sweep, {"size": [3], "keys": [9]}]).plot(
+        x="keys", kind="bar", panels="size"
+    )
+    assert [len(axes.patches) for axes in figure.axes] == [4, 6, 2]
 
 
 def test_zeros_stay_on_a_logarithmic_axis(results):

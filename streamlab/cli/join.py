@@ -57,7 +57,6 @@ def join(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, whose idle threads spin
     gc.set_threshold(100_000)  # or loading numba sets off several full collections
     from streamlab import heap
-    from streamlab.data.feed import Feed
     from streamlab.data.output import Output
     from streamlab.data.pipes import open_input
     from streamlab.semistream.direct import StreamJoin
@@ -73,9 +72,7 @@ def join(
         tell=lambda message: click.echo(f"warning: {message}", err=True),
         progress=lambda message: click.echo(message, err=True),
     )
-    with destination.writing(joined.schema) as write, Feed(joined.run(), 4) as batches:
-        for batch in batches:
-            write(batch)
+    joined.write(destination)
 
 
 def _pair(key: str) -> tuple[str, str]:

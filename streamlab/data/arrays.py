@@ -128,6 +128,10 @@ def slices(sizes: np.ndarray, size: int) -> Iterator[slice]:
     return (slice(*ends) for ends in pairwise(cuts(sizes, size).tolist()))
 
 
+def split(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:
+    return (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
+
+
 def rebatch(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
     """Batches of `rows` rows. One is shorter at the end, or where it has reached BATCH_BYTES."""
     if rows < 1:

@@ -23,7 +23,16 @@ from typing import Any
 import pyarrow as pa
 
 from streamlab.data import delimited, jsonlines, strays
-from streamlab.data.arrays import BATCH_BYTES, is_moment, is_number, is_text, rebatch, schema_from_text, schema_to_text
+from streamlab.data.arrays import (
+    BATCH_BYTES,
+    is_moment,
+    is_number,
+    is_text,
+    rebatch,
+    schema_from_text,
+    schema_to_text,
+    split,
+)
 from streamlab.data.delimited import Block
 from streamlab.data.layout import MAX_RECORD_BYTES, distinct_names, find_layout, fold
 from streamlab.data.survey import Survey, Trait
@@ -80,9 +89,11 @@ class TableFile(ABC):
 
     def pieces(self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
         """As `batches`, but short ones are not gathered."""
+        if rows < 1:
+            raise ValueError(f"a batch needs at least one row, not {rows}")
         names = self._resolve(columns)
         distinct = list(dict.fromkeys(names)) or self.columns[:1]
-        return (part.select(names) for batch in self._read(distinct) for part in rebatch([batch], rows))
+        return (part.select(names) for batch in self._read(distinct) for part in split(batch, rows))
 
     def surveys(self, columns: Iterable[str]) -> dict[str, Survey]:
         """The traits of those of the columns that the file holds as text. The pass ends once all prove to be words."""

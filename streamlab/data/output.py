@@ -23,14 +23,14 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamlab.data.arrays import texts
+from streamlab.data.arrays import split, texts
 from streamlab.data.files import JSON_SUFFIXES, PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES, format_suffix
 from streamlab.data.layout import distinct_names
 from streamlab.data.spelled import csv_lines, json_lines
 from streamlab.errors import UserError
 from streamlab.folders import is_log
 
-TEXT_BYTES = 1 << 20  # spelled at a time, so that the work stays in the CPU's cache
+TEXT_BYTES = 2 << 20  # spelled at a time, so that the work stays in the CPU's cache
 ROW_GROUP_BYTES = 8 << 20
 
 Write = Callable[[pa.RecordBatch], None]
@@ -61,6 +61,11 @@ class Output:
     @property
     def is_parquet(self) -> bool:
         return self.suffix in PARQUET_SUFFIXES
+
+    @property
+    def separator(self) -> str | None:
+        """Between fields, if the format is CSV or TSV."""
+        return None if self.is_parquet else _separator(self.suffix)
 
     @contextmanager
     def writing(self, schema: pa.Schema) -> Iterator[Write]:
@@ -129,18 +134,20 @@ def _unwinding_on_kill() -> Iterator[None]:
         yield
 
 
+def _separator(suffix: str) -> str | None:
+    return None if suffix in JSON_SUFFIXES else "\t" if suffix in (".tsv", ".tab") else ","
+
+
 def write_lines(file: IO[bytes], schema: pa.Schema, suffix: str) -> Write:
-    separator = "\t" if suffix in (".tsv", ".tab") else ","
-    names = _unique(schema.names)
-    if suffix not in JSON_SUFFIXES:
+    separator, names = _separator(suffix), _unique(schema.names)
+    if separator:
         file.write(csv_lines([texts([name]) for name in schema.names], separator))
         file.flush()
 
     def write(batch: pa.RecordBatch) -> None:
         rows = max(batch.num_rows * TEXT_BYTES // (batch.nbytes + 1), 1)
-        for start in range(0, batch.num_rows, rows):
-            columns = batch.slice(start, rows).columns
-            file.write(json_lines(columns, names) if suffix in JSON_SUFFIXES else csv_lines(columns, separator))
+        for columns in (part.columns for part in split(batch, rows)):
+            file.write(csv_lines(columns, separator) if separator else json_lines(columns, names))
         file.flush()
 
     return write

@@ -36,8 +36,28 @@ def csv_lines(columns: Sequence[pa.Array], separator: str = ",") -> memoryview:
         )
         arrow_csv.write_csv(pa.RecordBatch.from_arrays(fields, [""] * len(fields)), lines, options)
         return memoryview(lines.getvalue())
-    fields[-1] = _concat(fields[-1], "\n")
-    return letters(pc.binary_join_element_wise(*fields, _text(separator), options=_AS_EMPTY))
+    return letters(_separated(fields, separator, "\n"))
+
+
+def csv_fields(columns: Sequence[pa.Array], separator: str, end: str = "") -> pa.Array:
+    """For each row, a part of a line of several fields, as `csv_lines` spells it."""
+    return _separated([_quoted(spelled(column), column.type, separator) for column in columns], separator, end)
+
+
+def csv_halves(left: pa.Array, right: pa.Array, separator: str, right_fields: int) -> memoryview:
+    r"""Lines of two `csv_fields`, of which the right one ends the line. Where it is NULL, all its fields are.
+
+    >>> right = csv_fields([pa.array(["a,b"]), pa.array([2])], ",", "\n").take([0, None])
+    >>> bytes(csv_halves(csv_fields([pa.array(["x", None])], ","), right, ",", 2))
+    b'x,"a,b",2\n,,\n'
+    """
+    padding = pc.JoinOptions("replace", separator * (right_fields - 1) + "\n")
+    return letters(pc.binary_join_element_wise(left, right, _text(separator), options=padding))
+
+
+def _separated(fields: list[pa.Array], separator: str, end: str) -> pa.Array:
+    last = _concat(fields[-1], end) if end else fields[-1]
+    return pc.binary_join_element_wise(*fields[:-1], last, _text(separator), options=_AS_EMPTY)
 
 
 def json_lines(columns: Sequence[pa.Array], names: Sequence[str]) -> memoryview:
@@ -50,6 +70,8 @@ def json_lines(columns: Sequence[pa.Array], names: Sequence[str]) -> memoryview:
 
 def spelled(array: pa.Array) -> pa.Array:
     r"""Each value as text: bytes as \x and hexadecimal digits, and nested values as JSON."""
+    if array.type == pa.string():
+        return array
     array = _unwrapped(array)
     type = array.type
     if pa.types.is_nested(type):

@@ -19,10 +19,13 @@ from typing import Literal, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamlab.data.arrays import first_true, rebatch
+from streamlab.data.arrays import first_true, split
+from streamlab.data.feed import Feed
 from streamlab.data.files import BATCH_ROWS, ArrowTable, TableFile, open_table
 from streamlab.data.joinkeys import KeyKind, canonical_key, key_kinds, misfits
+from streamlab.data.output import Output, write_lines
 from streamlab.data.pipes import Pipe
+from streamlab.data.spelled import csv_fields, csv_halves
 from streamlab.data.survey import Trait
 from streamlab.data.values import plain_integers
 from streamlab.errors import UserError
@@ -39,7 +42,7 @@ class _Engine(Protocol):
 
 
 class StreamJoin:
-    """`schema` is known at once, and `run` gives the output in no set order. Making one prepares the relation.
+    """`schema` is known at once, and `run` gives the output in no set order. A large relation is sorted at first use.
 
     `stream` is an open table, or the schema of batches that will be handed to `run`. `keys` pairs the stream's key
     columns with the relation's. `tell` is given what the user should know, such as that keys are of the wrong type.
@@ -85,22 +88,49 @@ class StreamJoin:
         types = [*stream.schema.types, *side.carried.types]
         self.schema = pa.schema(zip(joined_names(stream.columns, side.carried.names), types, strict=True))
 
-        self._engine: _Engine
+        self._table, self._file, self._side = table, file, side
+        self._left, self._memory_bytes, self._progress = how == "left", memory_bytes, progress
+        self._engine: _Engine | None = None
         if small is not None:
             with suppress(held.SharedHash):
-                self._engine = held.HeldJoin(small, side, how == "left")
-                return
-        from streamlab.semistream.live import LiveJoin
-        from streamlab.semistream.prepared import prepare_table
-
-        stored = file.prepared(side, memory_bytes, progress) if file else prepare_table(table, side, memory_bytes)
-        self._engine = LiveJoin(stored, side.carried.types, how == "left", memory_bytes)
+                self._engine = held.HeldJoin(small, side, self._left)
 
     def run(self, batches: Iterable[pa.RecordBatch] | None = None) -> Iterator[pa.RecordBatch]:
         """Joins the open table, or else the batches, which another thread may read. It may be called again."""
-        keyed = self._keyed(self._stream.pieces() if batches is None else batches)
-        for columns in self._engine.run(keyed, self._live):
-            yield pa.RecordBatch.from_arrays(columns, self.schema.names)
+        self._engine = self._engine or self._sorted(self._side)
+        joined = self._engine.run(self._keyed(self._stream.pieces() if batches is None else batches), self._live)
+        return (pa.RecordBatch.from_arrays(columns, self.schema.names) for columns in joined)
+
+    def write(self, output: Output) -> None:
+        """Joins the open table into a file or pipe."""
+        from_text = not self._stream.typed and not self._table.typed and self._side.carried.names
+        if from_text and output.separator and not self._engine:
+            self._write_halves(output, output.separator)
+            return
+        with Feed(self.run(), 4) as batches, output.writing(self.schema) as write:
+            for batch in batches:
+                write(batch)
+
+    def _write_halves(self, output: Output, separator: str) -> None:
+        """From CSV to CSV, each side's row goes through the join as one field: its half of the output's line."""
+        engine, right_fields = self._sorted(self._side._replace(separator=separator)), len(self._side.carried)
+        lefts = (
+            Keyed(keys, pa.RecordBatch.from_arrays([csv_fields(batch.columns, separator)], ["left"]))
+            for keys, batch in self._keyed(self._stream.pieces())
+        )
+        with Feed(engine.run(lefts, self._live), 4) as halves, output.opened() as file:
+            write_lines(file, self.schema, output.suffix)
+            for left, right in halves:
+                file.write(csv_halves(left, right, separator, right_fields))
+                file.flush()
+
+    def _sorted(self, side: Side) -> _Engine:
+        from streamlab.semistream.live import LiveJoin
+        from streamlab.semistream.prepared import prepare_table
+
+        file, memory = self._file, self._memory_bytes
+        stored = file.prepared(side, memory, self._progress) if file else prepare_table(self._table, side, memory)
+        return LiveJoin(stored, side.payload_types, self._left, memory)
 
     def _key(self, relation: TableFile, own: str, other: str) -> tuple["_StreamKey", KeyKind]:
         """How to read the stream's keys, and the relation's. The second changes with the stream only if it must."""
@@ -143,7 +173,7 @@ class StreamJoin:
     def _keyed(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Keyed]:
         checks = list(map(dataclasses.replace, self._keys))
         for whole in batches:
-            for batch in rebatch([whole], BATCH_ROWS):
+            for batch in split(whole, BATCH_ROWS):
                 keys = [check.canonical(batch[check.name]) for check in checks]
                 for check, key in zip(checks, keys, strict=True):
                     if check.add(batch[check.name], key):

@@ -29,51 +29,52 @@ class SharedHash(Exception):
 
 
 class HeldJoin:
-    """A group is the rows of one key. The last group is that of the keys which match nothing."""
+    """A group is the rows of one key. The last group, `_none`, has the row of NULLs that pads a left join."""
 
     def __init__(self, batch: pa.RecordBatch, side: Side, left: bool) -> None:
         keys = side.keys(batch)
         order, hashes = _by_hash(keys)
-        self._firsts = np.append(np.flatnonzero(np.diff(hashes, prepend=~hashes[:1])), len(order))
-        self._counts = np.append(np.diff(self._firsts), left)
-        self._hashes = np.append(hashes[self._firsts[:-1]], ~np.uint64(0))
-        rows = pa.concat_arrays([numbers(order), pa.nulls(1, pa.int64())])
-        self._keys = [key.take(rows.take(numbers(self._firsts))) for key in keys]
-        self._columns = [batch[name].take(rows if left else numbers(order)) for name in side.carried.names]
-        self._longest_bytes = sum(map(_longest_bytes, self._columns))
-
-        bits = len(self._hashes).bit_length() + 1
+        firsts = np.flatnonzero(np.diff(hashes, prepend=~hashes[:1]))
+        self._left, self._none, self._unique = left, len(firsts), len(firsts) == len(order)
+        self._firsts = np.append(firsts, [len(order), len(order) + left])
+        self._hashes = np.append(hashes[firsts], ~np.uint64(0))
+        bits = self._none.bit_length() + 1
         self._shift = np.uint64(64 - bits)
         self._directory = np.zeros((1 << bits) + 1, np.int32)
         np.add.at(self._directory[1:], self._slots(self._hashes[:-1]), np.int32(1))
         self._directory.cumsum(out=self._directory)
-        if len(self._keys[0]) <= len(order) and (self._groups(keys)[order] == len(self._hashes) - 1).any():
-            raise SharedHash
+
+        rows = pa.concat_arrays([numbers(order), pa.nulls(1, pa.int64())])
+        self._columns = [batch[name].take(rows if left else numbers(order)) for name in side.carried.names]
+        self._longest_bytes = sum(map(_longest_bytes, self._columns))
+        self._keys = []
+        if [key.type for key in keys] != [pa.int64()]:  # no two integers have one hash
+            self._keys = [key.take(rows.take(numbers(self._firsts[:-1]))) for key in keys]
+            if not self._unique and (self._groups(keys)[order] == self._none).any():
+                raise SharedHash
 
     def run(self, batches: Iterable[Keyed], live: bool) -> Iterator[list[pa.Array]]:
         for keys, batch in batches:
-            groups = self._groups(keys)
-            counts = self._counts[groups]
-            copied = counts.max() > 1
-            row_bytes = self._longest_bytes + (sum(map(_longest_bytes, batch.columns)) if copied else 0)
+            row_bytes = self._longest_bytes + (0 if self._unique else sum(map(_longest_bytes, batch.columns)))
             step = min(OUTPUT_ROWS, BATCH_BYTES // (row_bytes + 1) + 1)
-            for own, others in (self._many_pairs if copied else self._single_pairs)(groups, counts, step):
-                kept = batch if not copied and len(own) == len(batch) else batch.take(numbers(own))
+            for own, others in (self._single_pairs if self._unique else self._many_pairs)(self._groups(keys), step):
+                kept = batch if self._unique and len(own) == len(batch) else batch.take(numbers(own))
                 yield kept.columns + [column.take(numbers(others)) for column in self._columns]
 
-    def _single_pairs(self, groups: np.ndarray, counts: np.ndarray, step: int) -> Iterator[tuple[np.ndarray, ...]]:
-        matched = np.flatnonzero(counts)
-        for first in range(0, len(matched), step):
-            own = matched[first : first + step]
-            yield own, self._firsts[groups[own]]
+    def _single_pairs(self, groups: np.ndarray, step: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        kept = np.arange(len(groups)) if self._left else np.flatnonzero(groups != self._none)
+        for first in range(0, len(kept), step):
+            own = kept[first : first + step]
+            yield own, groups[own]
 
-    def _many_pairs(self, groups: np.ndarray, counts: np.ndarray, step: int) -> Iterator[tuple[np.ndarray, ...]]:
-        ends = np.cumsum(counts)
-        shifts = self._firsts[groups] - (ends - counts)
+    def _many_pairs(self, groups: np.ndarray, step: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        stops = self._firsts[groups + 1]
+        ends = np.cumsum(stops - self._firsts[groups])
+        shifts = stops - ends
         for first in range(0, ends[-1], step):
             places = np.arange(first, min(first + step, ends[-1]))
             own = ends.searchsorted(places, "right")
-            yield own, shifts[own] + places
+            yield own, places + shifts[own]
 
     def _slots(self, hashes: np.ndarray) -> np.ndarray:
         return (hashes >> self._shift).view(np.int64)
@@ -86,9 +87,11 @@ class HeldJoin:
             groups[behind] += 1
             behind = behind[known[groups[behind]] < hashes[behind]]
         groups[behind] = known.searchsorted(hashes[behind])
-        found = (others.take(numbers(groups)) for others in self._keys)
-        same = reduce(pc.and_, map(pc.equal, keys, found))
-        return groups if same.true_count == len(groups) else np.where(flags(same), groups, len(known) - 1)
+        if self._keys:
+            same = flags(reduce(pc.and_, map(pc.equal, keys, (key.take(numbers(groups)) for key in self._keys))))
+        else:
+            same = (known[groups] == hashes) & flags(keys[0].is_valid())
+        return groups if same.all() else np.where(same, groups, self._none)
 
 
 def _by_hash(keys: list[pa.Array]) -> tuple[np.ndarray, np.ndarray]:

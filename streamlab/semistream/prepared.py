@@ -31,7 +31,7 @@ def relation_rows(batches: Iterable[pa.RecordBatch], side: Side, hashed: bool) -
     """For use under `hashing_if_needed`."""
     for batch in batches:
         keys = side.keys(batch)
-        rows = records.encode(keys, [batch[name] for name in side.carried.names], hashed)
+        rows = records.encode(keys, side.payload(batch), hashed)
         if not hashed and (rows.keys == NULL_KEY).sum() > keys[0].null_count:
             raise _NeedsHashing
         yield rows
@@ -84,7 +84,7 @@ def prepare_table(table: TableFile, side: Side, memory_bytes: int) -> Relation:
 
 
 def _cached(contents: object, side: Side, build: Callable[[Path], dict[str, Any]]) -> Relation:
-    recipe = [contents, side.key_names, side.carried.names, [dataclasses.asdict(kind) for kind in side.kinds]]
+    recipe = [contents, side.key_names, side.carried.names, side.separator, list(map(dataclasses.asdict, side.kinds))]
     folder, facts, _ = cached("prepared", recipe, build)
     return Relation.stored(folder, facts)
 
@@ -94,7 +94,7 @@ def _write_sorted(folder: Path, table: TableFile, side: Side, memory_bytes: int)
 
     def write(hashed: bool) -> dict[str, Any]:
         with Sorter(folder, memory_bytes) as sorter:
-            with Feed(relation_rows(table.batches(rows=BATCH_ROWS), side, hashed), 4) as encoded:
+            with Feed(relation_rows(table.pieces(rows=BATCH_ROWS), side, hashed), 4) as encoded:
                 for rows in encoded:
                     sorter.add(rows)
             with Feed(sorter.batches(), 4) as ordered:

@@ -17,6 +17,8 @@ class Side(NamedTuple):
     kinds: list["KeyKind"]
     carried: pa.Schema
     """The columns that come out."""
+    separator: str | None = None
+    """If given, they are carried as one: the end of a line of CSV."""
 
     @classmethod
     def of(cls, table: "TableFile", key_names: Sequence[str], kinds: Sequence["KeyKind"]) -> "Side":
@@ -24,6 +26,16 @@ class Side(NamedTuple):
 
     def without_keys(self) -> "Side":
         return self._replace(carried=pa.schema(field for field in self.carried if field.name not in self.key_names))
+
+    @property
+    def payload_types(self) -> list[pa.DataType]:
+        return [pa.string()] if self.separator else self.carried.types
+
+    def payload(self, batch: pa.RecordBatch) -> list[pa.Array]:
+        from streamlab.data.spelled import csv_fields
+
+        columns = [batch[name] for name in self.carried.names]
+        return [csv_fields(columns, self.separator, "\n")] if self.separator else columns
 
     def keys(self, batch: pa.RecordBatch) -> list[pa.Array]:
         from streamlab.data.joinkeys import canonical_key

@@ -78,6 +78,7 @@ def joined(stream, relation, keys, **options):
         ("k -9223372036854775808 1", "k,v -9223372036854775808,a", "", "k,v -9223372036854775808,a"),
         ("k", "k,v 1,a", "", "k,v"),
         ("k 1", "k,v", "--key k --how left", "k,v 1,"),
+        ("k,s ,x 0,y 5,z", "k,v 0,a ,b", "--key k --how left", "k,s,v ,x, 0,y,a 5,z,"),
         ("k 1 2", "k 1 1", "", "k 1 1"),
         ("id,V 1,1.50", 'K,v,id 1,"a,""b",0', "--key ID=k", 'id,V,v_right,id_right 1,1.50,"a,""b",0'),
     ],
@@ -108,6 +109,18 @@ def test_against_duckdb(engine, how, keys):
     right = duckdb.sql(f"SELECT s.*, {others} FROM s {how} JOIN r ON {on}").fetchall()
     memory = 10**7 if engine == "held" else 60_000
     assert bag(joined(s, r, [(key, key) for key in keys], how=how, memory_bytes=memory)) == Counter(map(repr, right))
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.tsv"])
+@pytest.mark.parametrize("stream", ['k,a,b 1,"x,""y", 2,,"two\nlines" 3,\t, ,z,', 'k 1 2 3 ""'])
+def test_both_ways_write_the_same_text(command, monkeypatch, stream, name):
+    written = []
+    for most_bytes in (held.MOST_BYTES, -1):
+        monkeypatch.setattr(held, "MOST_BYTES", most_bytes)
+        command(stream, 'v;k;w a,b;1;5" ;2; "\t";1;', "--key", "k", "--how", "left", "-o", name)
+        written.append(Path(name).read_text())
+    assert sorted(written[0].splitlines()) == sorted(written[1].splitlines())
+    assert ('"a,b","5"""' if name == "o.csv" else 'a,b\t"5"""') in written[1]
 
 
 @pytest.mark.parametrize(

@@ -35,12 +35,14 @@ def _append(
 
     A file is added whole or not at all. A pipe's rows are synced in groups, as they come.
     """
+    from streamlab import heap
     from streamlab.data.log.writer import LogWriter
     from streamlab.data.pipes import open_input
 
     def tell(message: str) -> None:
         click.echo(message, err=True)
 
+    heap.settle()
     # A bad file leaves no log behind, and a busy log takes nothing from a pipe.
     source = None if str(file) == "-" or file.is_fifo() else open_input(file, key)
     synced = click.echo if acks else lambda _: None
@@ -81,9 +83,11 @@ def _read(
     """Print the rows of the log in DIR as CSV, in the order in which they were appended."""
     import pyarrow as pa
 
+    from streamlab import heap
     from streamlab.data.log.reader import POSITIONS, Log
     from streamlab.data.output import Output
 
+    heap.settle()
     destination, source = Output(output, [folder]), Log(folder)
     if follow and stop is None and destination.path and (destination.path.is_file() or not destination.path.exists()):
         raise UserError(f"{output} would appear only at the end, and --follow has none; add --to, or use > for -o")

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlab.data.log import format, recovery
-from streamlab.data.log.format import COMMIT, DESCRIPTION, HEAD, HEADER_BYTES, MARKER, ROWS, Damage, Description
+from streamlab.data.log.format import COMMIT, DESCRIPTION, HEAD, HEADER_BYTES, MARKER, ROWS, Damage, Description, Parts
 from streamlab.data.log.merged import Merger, merged_bytes, merged_file
 from streamlab.data.log.partitions import partitions_of
 from streamlab.data.log.reader import Log
@@ -85,7 +85,7 @@ class Appender:
         """Removes all that lies beyond the last commit."""
         self._close_segment()
         self.head, self.description, self._counts = self.committed, self._committed_description, self._committed_counts
-        self._held: list[bytes | memoryview] = []
+        self._held: Parts = []
         self._written = self._allocated = self._group = self.head.position
         self._in_group = False
         for first in format.segments(self.folder):
@@ -113,7 +113,7 @@ class Appender:
                 self._describe()
 
     def _describe(self) -> None:
-        self._frame(DESCRIPTION, self.description.packed(), 0, self.head.time)
+        self._frame(DESCRIPTION, [self.description.packed()], 0, self.head.time)
 
     def _begin(self) -> bool:
         """Opens a group if none is open. Tells whether that began a segment."""
@@ -145,31 +145,42 @@ class Appender:
                 self.add(batch.slice(start, step), arrived)
             return
         self._begin()
-        payload: bytes | memoryview = memoryview(batch.serialize())
+        message, start = memoryview(batch.serialize()), self.head.position + HEADER_BYTES
+        if large := len(message) > SMALL_BYTES:  # the disk works on it while its keys are hashed and its header made
+            self._write()
+            self._write_at(start, [message])
+            format.start_sync(self._file, start, start + len(message))
+        payload: Parts = [message]
         if description.partitions > 1:
             partitions = partitions_of([batch[name] for name in description.key], description.partitions)
-            payload = b"".join((payload, partitions.data))
+            payload.append(partitions.data)
             self._counts = self._counts + np.bincount(partitions, minlength=description.partitions).view("<u8")
         self._frame(ROWS, payload, rows, max(arrived, self.head.time))  # the clock may be set back
-        if self.head.position - self._written > SMALL_BYTES or len(self._held) > 500:
+        if large:
+            header, _, *self._held = self._held
+            self._write_at(self._written, [header])
+            self._written = start + len(message)
+        elif self.head.position - self._written > SMALL_BYTES or len(self._held) > 500:
             self._write()
 
-    def _frame(self, kind: bytes, payload: bytes | memoryview, rows: int, time: int) -> None:
+    def _frame(self, kind: bytes, payload: Parts, rows: int, time: int) -> None:
         header = format.pack_header(self.id, self.head, self._group, kind, payload, rows, time)
-        self._held += header, payload
-        self.head = self.head.after(kind, len(payload), rows, time, header)
+        self._held += header, *payload
+        self.head = self.head.after(kind, sum(map(len, payload)), rows, time, header)
 
     def _write(self) -> None:
-        start = self._written
-        self._written += os.pwritev(self._file, self._held, start)
-        while self._written < self.head.position:  # the next write tells why the last was short
-            self._written += os.pwrite(self._file, b"".join(self._held)[self._written - start :], self._written)
-        self._held = []
+        if self._held:
+            self._write_at(self._written, self._held)
+            self._written, self._held = self.head.position, []
+
+    def _write_at(self, position: int, parts: Parts) -> None:
+        done, size = os.pwritev(self._file, parts, position), sum(map(len, parts))
+        while done < size:  # the next write tells why the last was short
+            done += os.pwrite(self._file, b"".join(parts)[done:], position + done)
 
     def so_far(self) -> Log:
         """The log with the open group."""
-        if self._held:
-            self._write()
+        self._write()
         return Log(self.folder, self.head)
 
     def commit(self) -> None:
@@ -177,7 +188,7 @@ class Appender:
             return
         head = self.head
         counts = self._counts.tobytes() if len(self._counts) > 1 else head.end.to_bytes(8, "little")
-        self._frame(COMMIT, head.chain.to_bytes(8, "little") + counts, 0, head.time)
+        self._frame(COMMIT, [head.chain.to_bytes(8, "little") + counts], 0, head.time)
         self._write()
         self._groups += 1
         if self._written > self._allocated and self._written - self._group <= SMALL_BYTES and self._groups > 4:

@@ -36,9 +36,11 @@ count, and the rest is a torn tail, unless a later group follows: that was begun
 A writer holds flock on the folder. While it may write beyond the head, it holds flock on log.json too.
 """
 
+import ctypes
 import dataclasses
 import fcntl
 import json
+import mmap
 import os
 import struct
 from collections.abc import Iterable
@@ -46,6 +48,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import pyarrow as pa
+from xxhash import xxh3_64
 from xxhash import xxh3_64_intdigest as checksum
 
 from streamlab.data.arrays import schema_from_text, schema_to_text
@@ -58,9 +61,12 @@ MAGIC = b"SLOG"
 DESCRIPTION, ROWS, COMMIT = b"D", b"R", b"C"
 HEADER_BYTES = 64
 MOST_PARTITIONS = 256
+_LIBC, _SYNC_FILE_RANGE_WRITE = ctypes.CDLL(None), 2
 _FIELDS = struct.Struct("<4sc3xQQQQqQ")
 _HEADER = struct.Struct("<4xc3xQQQQqQQ")
 _HEAD = struct.Struct("<6Qq")
+
+Parts = list[bytes | memoryview]
 
 
 class Damage(UserError):
@@ -131,8 +137,11 @@ class Description:
         return cls(**fields | {"schema": schema_from_text(fields["schema"]), "key": tuple(fields["key"])})
 
 
-def pack_header(id: int, at: Head, group: int, kind: bytes, payload: bytes | memoryview, rows: int, time: int) -> bytes:
-    fields = _FIELDS.pack(MAGIC, kind, len(payload), at.end, rows, group, time, checksum(payload))
+def pack_header(id: int, at: Head, group: int, kind: bytes, payload: Parts, rows: int, time: int) -> bytes:
+    digest = xxh3_64()
+    for part in payload:
+        digest.update(part)
+    fields = _FIELDS.pack(MAGIC, kind, sum(map(len, payload)), at.end, rows, group, time, digest.intdigest())
     return fields + checksum(fields, id ^ at.position).to_bytes(8, "little")
 
 
@@ -155,8 +164,8 @@ def segment_file(folder: Path, first: int) -> Path:
 
 
 def segments(folder: Path) -> list[int]:
-    names = (file.stem for file in folder.glob("*.segment"))
-    return sorted(int(name) for name in names if len(name) == 20 and name.isdecimal())
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (a glob takes a third of the time to open a log)
+    return sorted(int(name[:20]) for name in names if name[20:] == ".segment" and name[:20].isdecimal())
 
 
 def read_id(folder: Path) -> int:
@@ -177,6 +186,13 @@ def sync_data(descriptor: int) -> None:
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     else:
         os.fdatasync(descriptor)
+
+
+def start_sync(descriptor: int, start: int, stop: int) -> None:
+    """On Linux, has the disk begin on the whole pages of a range, and does not wait. It promises nothing."""
+    start, stop = start + -start % mmap.PAGESIZE, stop - stop % mmap.PAGESIZE
+    if hasattr(_LIBC, "sync_file_range") and start < stop:
+        _LIBC.sync_file_range(descriptor, ctypes.c_int64(start), ctypes.c_int64(stop - start), _SYNC_FILE_RANGE_WRITE)
 
 
 def sync_path(path: Path) -> None:

@@ -104,7 +104,7 @@ class LogWriter:
             if isinstance(source, CsvFile):
                 source.check_ends()  # a row of units or totals could never be taken out again
             now = time.time_ns()
-            return self._commit(self._fitted(source, ((batch, now) for batch in source.batches()), 0))
+            return self._commit(self._fitted(source, ((batch, now) for batch in source.pieces()), 0))
         start = self._commit(self._fitted(source, [], 0))
         with Feed(((batch, time.time_ns()) for batch in source.batches()), GROUP_BATCHES) as feed:
             for first in feed:

@@ -50,6 +50,19 @@ def test_a_group_torn_at_any_byte_is_cut(tmp_path, monkeypatch, rolls):
             assert sum(Log(tmp_path).partition_rows()) == 5
 
 
+def test_a_large_frame_is_written_out_of_order_to_the_same_bytes(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "urandom", bytes)
+    monkeypatch.setattr("time.time_ns", lambda: 1)
+    rows = pa.Table.from_batches(numbered(*ends) for ends in ((0, 3), (3, 2000), (2000, 2001), (2001, 4000)))
+    for small_bytes in (1000, 10**6):
+        monkeypatch.setattr(appender, "SMALL_BYTES", small_bytes)
+        with LogWriter(tmp_path / str(small_bytes), key=["n"]) as writer:
+            writer.append(rows)
+        assert values(writer.folder) == list(range(4000))
+    one, other = (file.read_bytes() for file in tmp_path.glob("*/*.segment"))
+    assert one == other
+
+
 def test_acknowledged_rows_cut_at_any_byte_are_reported(tmp_path):
     _, _, before = add(tmp_path, 0, 3)
     _, file, whole = add(tmp_path, 3, 6)
@@ -192,8 +205,10 @@ def small_files(_):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
+@pytest.mark.parametrize("small_bytes", [1000, appender.SMALL_BYTES])
 @pytest.mark.parametrize("limit", [small_disk, small_files])
-def test_a_full_disk_loses_nothing(tmp_path, limit):
+def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, limit, small_bytes):
+    monkeypatch.setattr(appender, "SMALL_BYTES", small_bytes)
     with limit(tmp_path), LogWriter(tmp_path) as writer:
         with pytest.raises(UserError, match="still ends at offset"):
             while True:

@@ -1,12 +1,13 @@
 """Times `streamlab join` beside DuckDB, each as a whole process with the same memory, and compares their outputs.
 
-    python benchmarks/join.py FOLDER [--memory 100MB] [--format parquet|csv] [--keys integer|text] [--stream 1.0]
+    python benchmarks/join.py FOLDER [--memory 50MB] [--format csv|parquet] [--keys integer|text] [--stream 1.0]
 
 The relation has about 100 bytes a row and is `--times` the memory, uncompressed. Stream rows have about half that and
 draw their keys uniformly from it. Inputs are made once, and stay in FOLDER. Both programs read through the page cache,
 use every core, write Snappy Parquet or plain CSV, and give rows in any order.
 
 DuckDB runs in several ways, since in little memory it may finish only on one thread; the fastest counts.
+Only the fastest from files and the fastest `stored` one are repeated. Kernels are compiled beforehand.
 The ratios are a run's time over streamlab's, once prepared and on its first run.
 `stored` runs read the relation from DuckDB's own database file, loaded beforehand: its counterpart of a prepared
 relation. `text` runs leave CSV values unparsed but for an integer key, as streamlab does.
@@ -66,12 +67,12 @@ def formulations(stream: Path, relation: Path, keys: str) -> dict[str, str]:
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--memory", default="100MB")
+@click.option("--memory", default="50MB")
 @click.option("--times", default=10.0, help="The relation's size over the memory.")
 @click.option("--stream", "share", default=1.0, help="The stream's rows over the relation's.")
-@click.option("--format", "suffix", type=click.Choice(["parquet", "csv"]), default="parquet")
+@click.option("--format", "suffix", type=click.Choice(["csv", "parquet"]), default="csv")
 @click.option("--keys", type=click.Choice(list(KEYS)), default="integer")
-@click.option("--repetitions", default=3, help="With 0, only the inputs are made and the kernels compiled.")
+@click.option("--repetitions", default=2, help="With 0, only the inputs are made and the kernels compiled.")
 @click.option("--ample", default="256MB", help="More memory, with which DuckDB also runs.")
 @click.option("--only", default="", help="A regular expression for the DuckDB runs to make.")
 def main(
@@ -94,7 +95,7 @@ def main(
     )
     query = STREAM.format(key=key, rows=tuples, keys=rows)
     stream = made(folder / f"stream-{keys}-{rows}-{tuples}.{suffix}", f"COPY ({query}) TO {{file}}")
-    output = folder / f"output.{suffix}"
+    inputs, output = (stream, relation), folder / f"output.{suffix}"
     ours = [*STREAMLAB, "join", str(stream), str(relation), "--key", "id", "--memory", memory]
     commands = {"streamlab": [*ours, "-o", str(output)]}
     settings = f"SET preserve_insertion_order = false; SET temp_directory = {quoted(folder / 'spill')};"
@@ -109,8 +110,9 @@ def main(
     ):
         if re.search(only, name := f"duckdb, {form}, {limit}"):
             commands[name] = duckdb(f"{settings} {setting} {script} TO {quoted(output)} {options}")
+    few = [made(folder / f"few-{path.name}", f"COPY (FROM {quoted(path)} LIMIT 20000) TO {{file}}") for path in inputs]
+    timed([*STREAMLAB, "join", *map(str, few), "--key", "id", "--memory", "1MB", "-o", str(output)], folder, output)
     if not repetitions:
-        timed(commands["streamlab"], folder, output)
         return
 
     shutil.rmtree(folder / "cache" / "workloads", ignore_errors=True)
@@ -122,10 +124,12 @@ def main(
             if not repetition and not runs[name][0].failure:
                 digests.add(digest(output))
                 compared += 1
-        commands = {name: command for name, command in commands.items() if not runs[name][0].failure}
+        finished = sorted((name for name in commands if not runs[name][0].failure), key=lambda name: runs[name][0])
+        fastest = {next((name for name in finished if way in name), "") for way in ("streamlab", "file", "stored")}
+        commands = {name: command for name, command in commands.items() if name in fastest}
     output.unlink(missing_ok=True)
 
-    sizes = [format_bytes(path.stat().st_size) for path in (stream, relation)]
+    sizes = [format_bytes(path.stat().st_size) for path in inputs]
     print(f"{tuples:,} rows ({sizes[0]}) with {rows:,} ({sizes[1]}); {suffix}, {keys} keys, {memory}")
     medians = {name: statistics.median(run.seconds for run in some) for name, some in runs.items()}
     for name, some in runs.items():

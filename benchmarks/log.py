@@ -1,6 +1,6 @@
 """Times the log beside SQLite in WAL mode, at equal durability and batch size, and beside a bare synced write.
 
-    python benchmarks/log.py FOLDER [--batches 1,100,1000,10000,100000] [--repetitions 5]
+    python benchmarks/log.py FOLDER [--batches 1,100,1000,10000,100000] [--repetitions 3]
 
 Each batch is synced before the next: SQLite has synchronous=FULL and a transaction a batch, in a table with no index.
 It is driven in several ways, and the fastest counts: by `sqlite3` from tuples that were made beforehand, a row or 500
@@ -140,7 +140,7 @@ def contenders() -> dict:
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(path_type=Path))
 @click.option("--batches", "sizes", default="1,100,1000,10000,100000")
-@click.option("--repetitions", default=5)
+@click.option("--repetitions", default=3)
 def main(folder: Path, sizes: str, repetitions: int) -> None:
     scratch, wrong = folder / f"scratch-{os.getpid()}", set()
     for size in map(int, sizes.split(",")):

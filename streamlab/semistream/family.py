@@ -261,7 +261,7 @@ def _too_small(trial: JoinTrial, algorithm: Join, problem: Problem) -> str:
 def device_notes(wanted: DeviceName, actual: DeviceName) -> list[str]:
     if disk := MODELS.get(actual):
         return [
-            f"{actual} is modelled: {disk.seek_seconds * 1000:g} ms a read and {format_bytes(disk.bytes_per_second)}/s"
+            f"the {actual} is modelled: {disk.seek_seconds * 1000:g} ms a read, {format_bytes(disk.bytes_per_second)}/s"
         ]
     if actual == "cached":
         return ["device: cached" + (", since this file system has no direct reads" if wanted != actual else "")]

@@ -124,14 +124,14 @@ class XPathFamily(Family[XPathSettings, Built]):
             "parser_share": last.size / last.seconds / parser_rate,
             "matches_per_document": last.digest.rows / last.answers if last.answers else None,
         }
-        digest = Digest(cold.digest.rows + last.digest.rows, (cold.digest.total + last.digest.total) % 2**64)
+        digest = cold.digest + last.digest
         notes = [] if digest.rows else ["nothing matched"]
         if len(last.done) < len(warm) or len(cold.done) < len(first):
             notes.append(f"stopped after {given.seconds:g} s at some points, and checked that far")
         steady = bool(first or warming) or not algorithm.learns or last.size >= STEADY_BYTES
         rate = last.answers / last.seconds if steady else None
         answer = cold.done + last.done, digest
-        return Outcome(cold.answers + last.answers, digest.rows, answer, rate, metrics, notes=notes)
+        return Outcome(cold.answers + last.answers, digest.rows, answer, rate, metrics, notes=notes, digest=digest)
 
     def verify(self, trial: XPathTrial, outcome: Outcome) -> str | None:
         done, digest = outcome.answer

@@ -1,19 +1,22 @@
 """The right answer, by lxml: each query is compiled by itself, and run on each document's tree.
 
-In a large workload, a query is not run on a document that lacks a name, a parent and child, or an attribute's value
-that it plainly needs. That can only leave matches out, so a fault in it shows as a wrong trial.
+That takes as long as `dom` would, so in a large workload plain paths go to `joins`. Any other query is then not run on
+a document that lacks a name, a parent and child, or an attribute's value that it plainly needs. That can only leave
+matches out, so a fault in it shows as a wrong trial.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from streamlab.xpath import joins
 from streamlab.xpath.dom import Trees, compiled
 from streamlab.xpath.syntax import Parser
 from streamlab.xpath.tree import Call, Expression, Nodes, Path, Test
 from streamlab.xpath.values import number
 
-MANY_PAIRS = 500_000
+LARGE = 100_000_000
+"""Bytes of XML times queries."""
 
 
 def matches(
@@ -24,9 +27,13 @@ def matches(
     records = [list(reader.of([document])) for document in documents]
     trees = [tree for some in records for tree in some]
     found: list[list[int]] = [[] for _ in trees]
-    sifted = len(trees) * len(queries) > MANY_PAIRS
+    if sifted := sum(map(len, documents)) * len(queries) > LARGE:
+        plain = {query: text for query, text in queries.items() if joins.PLAIN.fullmatch(text)}
+        queries = {query: text for query, text in queries.items() if query not in plain}
+        for place, query in joins.matches(trees, plain) if plain else ():
+            found[place].append(query)
     having: dict[Any, set[int]] = defaultdict(set)
-    for place, tree in enumerate(trees if sifted else ()):
+    for place, tree in enumerate(trees if sifted and queries else ()):
         for feature in _features(tree):
             having[feature].add(place)
     parser, everywhere = Parser(namespaces), set(range(len(trees)))

@@ -132,7 +132,6 @@ def _threads(trial: DeltaTrial) -> int:
 
 @contextmanager
 def _right(built: Built) -> Iterator[Iterator[list[Any]]]:
-    cache_folder().mkdir(parents=True, exist_ok=True)
     with connect(cache_folder()) as connection:
         yield oracle.batches(connection, built)
 

@@ -5,13 +5,14 @@ for a key, and lets about 1 in 80 of the absent keys through; or, where it must 
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from streamlab.deltajoin.memory import zeros
 from streamlab.deltajoin.node import Message, Node, Steps
 from streamlab.deltajoin.shard import Run, extent
+from streamlab.harness.meters import Budget
 from streamlab.kernels.hashing import mix
 from streamlab.kernels.jit import inline, kernel
 from streamlab.kernels.keymap import KeyMap
@@ -59,14 +60,16 @@ def reduced(node: Node, sides: list[list[Run]], kind: Kind, both: bool) -> Steps
 
 def select(node: Node, run: Run, passing: Bits | KeyMap = EVERY_KEY) -> Run:
     """The rows of one of a shard's runs that are not hidden, and whose keys pass and are not NULL."""
-    places, keys = np.empty((2, len(run.keys) + 1), np.int64)  # only the pages that are written take memory
+    places, keys = (
+        zeros(Budget(), len(run.keys) + 1) for _ in range(2)
+    )  # only what is written takes memory, and counts
     count = _select(run.keys, run.hidden, passing if isinstance(passing, Bits) else EVERY_KEY, places, keys)
     places, keys = places[:count], keys[:count]
     if isinstance(passing, KeyMap):
         found = np.flatnonzero(passing.find(keys[None]))
         places, keys = places[found], keys[found]
-    counted = node.budget.counted
-    return Run(counted(keys), np.zeros(len(keys), np.bool_), *extent(keys), run.changed, counted(places))
+    counted, hidden = node.budget.counted, zeros(node.budget, len(keys), dtype=np.bool_)
+    return Run(counted(keys), hidden, *extent(keys), run.changed, counted(places))
 
 
 def _summaries(node: Node, sides: Sequence[Sequence[Run]]) -> Steps[list[Summary]]:
@@ -89,10 +92,17 @@ def _build(node: Node, runs: Sequence[Run], summary: Summary, kind: Kind) -> Ste
         table = KeyMap(1, zeros=node.budget.zeros, capacity=len(keys))
         table.add(keys[None])
         return table
-    bits = Bits(node.budget.zeros((span or BLOOM_BITS * summary.rows) // 64 + 1, np.uint64), summary.low, span)
+    bits = Bits(zeros(node.budget, (span or BLOOM_BITS * summary.rows) // 64 + 1, dtype=np.uint64), summary.low, span)
     for run in runs:
         _insert(run.keys, run.hidden, bits)
-    (words,) = yield from node.agree([bits.words], lambda messages: [reduce(np.bitwise_or, [m[0] for m in messages])])
+
+    def united(messages: list[Message]) -> Message:
+        union = zeros(node.budget, len(bits.words), dtype=np.uint64)
+        for (words,) in messages:
+            union |= words
+        return [union]
+
+    (words,) = yield from node.agree([bits.words], united)
     return bits._replace(words=np.require(words, requirements=["A", "W"]))
 
 

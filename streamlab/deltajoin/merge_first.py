@@ -33,13 +33,14 @@ def merge_and_join(node: Node, sides: list[list[Run]], options: RangeOptions, ma
     outbox: list[Message] = [[] for _ in range(node.count)]
     for side, (shard, runs) in enumerate(zip(node.shards, sides, strict=True)):
         for run in runs:
-            picks = ranges.deal(node, run, side, cuts)
-            for message, own, rows in zip(outbox, picks, shard.merge(run, picks), strict=True):
-                message += [node.budget.counted(run.keys[own]), rows]
+            picks, keys = ranges.deal(node, run, side, cuts)
+            for message, *parts in zip(outbox, keys, shard.merge(run, picks), strict=True):
+                message += parts
     inbox = yield outbox
 
     def arrived(*places: int) -> list[np.ndarray]:
         return [message[place] for message in inbox for place in places]
 
     left, right = sortmerge.sort(node, arrived(0, 2)), sortmerge.sort(node, arrived(4, 6))
-    sortmerge.put_out(node, sortmerge.groups(node, left, right), [left, right], [arrived(1, 3), arrived(5, 7)])
+    found = sortmerge.groups(node, left, right)
+    sortmerge.Output(node).put(found, [left, right], [arrived(1, 3), arrived(5, 7)])

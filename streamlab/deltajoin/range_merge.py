@@ -21,8 +21,10 @@ import numpy as np
 from streamlab.deltajoin import ranges, sortmerge
 from streamlab.deltajoin.algorithm import DeltaJoin
 from streamlab.deltajoin.keyfilter import reduced, select
+from streamlab.deltajoin.memory import zeros
 from streamlab.deltajoin.node import Node, Steps
 from streamlab.deltajoin.ranges import RangeOptions
+from streamlab.kernels.jit import kernel
 
 SIDES = (0, 0, 1, 1)
 """Of the four runs."""
@@ -43,28 +45,36 @@ class RangeMerge(DeltaJoin):
         cuts = yield from ranges.choose(node, sides, self.options, matching=self.options.prefilter)
 
         runs = [*sides[0], *sides[1]]
-        picks = [ranges.deal(node, run, side, cuts) for run, side in zip(runs, SIDES, strict=True)]
-        inbox = yield [[node.budget.counted(runs[r].keys[picks[r][to]]) for r in range(4)] for to in everyone]
+        picks, keys = zip(*(ranges.deal(node, runs[r], SIDES[r], cuts) for r in range(4)), strict=True)
+        inbox = yield [[keys[r][to] for r in range(4)] for to in everyone]
 
         arrived = list(zip(*inbox, strict=True))
-        ordered = [sortmerge.sort(node, keys) for keys in arrived]
+        ordered = [sortmerge.sort(node, parts) for parts in arrived]
         found = {pair: sortmerge.groups(node, ordered[pair[0]], ordered[pair[1]]) for pair in PAIRS}
-        marks = [np.zeros(len(run.keys), np.bool_) for run in ordered]
+        marks = [zeros(node.budget, len(run.keys), dtype=np.bool_) for run in ordered]
         for (pair, groups), side in product(found.items(), (0, 1)):
             sortmerge.mark(groups, side, ordered[pair[side]].order, marks[pair[side]])
-        answers = [np.split(marks[r], np.cumsum([len(keys) for keys in arrived[r]])[:-1]) for r in range(4)]
+        answers = [np.split(marks[r], np.cumsum([len(part) for part in arrived[r]])[:-1]) for r in range(4)]
         inbox = yield [[np.packbits(answers[r][to]) for r in range(4)] for to in everyone]
 
         def wanted(r: int, to: int) -> np.ndarray:
-            return picks[r][to][np.unpackbits(inbox[to][r], count=len(picks[r][to])).view(np.bool_)]
+            return picks[r][to][: _keep(picks[r][to], np.unpackbits(inbox[to][r]))]
 
         merged = [node.shards[SIDES[r]].merge(runs[r], [wanted(r, to) for to in everyone]) for r in range(4)]
         inbox = yield [list(message) for message in zip(*merged, strict=True)]
 
         rows = list(zip(*inbox, strict=True))
-        for r, marked in enumerate(marks):
-            if not marked.all():  # only the marked keys' rows have come
-                own = [(groups, SIDES[r]) for pair, groups in found.items() if r in pair]
-                ordered[r] = sortmerge.renumbered(node, ordered[r], marked, own)
+        ordered = [sortmerge.renumbered(node, run, marked) for run, marked in zip(ordered, marks, strict=True)]
+        output = sortmerge.Output(node)
         for (left, right), groups in found.items():
-            sortmerge.put_out(node, groups, [ordered[left], ordered[right]], [rows[left], rows[right]])
+            output.put(groups, [ordered[left], ordered[right]], [rows[left], rows[right]])
+
+
+@kernel
+def _keep(picks: np.ndarray, marks: np.ndarray) -> int:
+    """Move the marked picks to the front, and count them."""
+    count = 0
+    for i in range(len(picks)):
+        picks[np.uint64(count)] = picks[i]
+        count += marks[i]
+    return count

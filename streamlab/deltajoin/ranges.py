@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from streamlab.data.keys import random_word, unit
+from streamlab.data.keys import random_word
+from streamlab.deltajoin.memory import zeros
 from streamlab.deltajoin.node import Message, Node, Steps
 from streamlab.deltajoin.shard import Run
 from streamlab.harness.fields import Model, Positive
@@ -19,6 +20,8 @@ from streamlab.kernels.jit import kernel
 SURE_DRAWS = 4
 """A key that was drawn less often may as well have one row."""
 UNSPLIT = -1
+DRAWS = 1 << 32
+BLOCK_ROWS = 1024
 
 
 class RangeOptions(Model):
@@ -72,30 +75,46 @@ def _cut(samples: list[Message], split: bool, matching: bool) -> Ranges:
     return Ranges(keys[at], fractions.round(), np.full(len(at), UNSPLIT))
 
 
-def deal(node: Node, run: Run, side: int, ranges: Ranges) -> list[np.ndarray]:
-    """For each node, the rising picks of a selected run that go to it."""
-    ends = np.zeros(node.count, np.int64)
-    _deal(run.keys, side, ranges, node.index, ends, np.empty(0, np.int64))
-    picks, ends = node.budget.counted(np.empty(ends.sum(), np.int64)), np.cumsum(ends) - ends
-    _deal(run.keys, side, ranges, node.index, ends, picks)
-    return np.split(picks, ends[:-1])
+def deal(node: Node, run: Run, side: int, ranges: Ranges) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """For each node, the rising picks of a selected run that go to it; and likewise their keys."""
+    copied, fractions = ranges.dealt == 1 - side, (ranges.fractions * DRAWS).astype(np.int64)
+    bars = np.array([np.where(copied, DRAWS, fractions), np.where(copied, 0, fractions)])
+    routes, sizes = zeros(node.budget, 2, len(run.keys), dtype=np.uint8), np.zeros(node.count, np.int64)
+    _route(run.keys, ranges.keys, bars, node.index, routes, sizes)
+    picks, keys = zeros(node.budget, 2, int(sizes.sum()))
+    _deal(run.keys, routes, ends := np.cumsum(sizes) - sizes, picks, keys)
+    return np.split(picks, ends[:-1]), np.split(keys, ends[:-1])
 
 
 @kernel
-def _deal(keys: np.ndarray, side: int, ranges: Ranges, seed: int, ends: np.ndarray, picks: np.ndarray) -> None:
-    """Advance `ends` for each row, and fill `picks` unless it is empty."""
-    cuts, fractions, dealt = ranges
-    for i in range(len(keys)):
-        first = last = 0
+def _route(
+    keys: np.ndarray, cuts: np.ndarray, bars: np.ndarray, seed: int, routes: np.ndarray, sizes: np.ndarray
+) -> None:
+    """Each row's first and last node, and each node's number of rows, in loops that vectorise.
+
+    A row is past a cut if its key is greater, or is equal and its draw reaches the cut's bar for that end.
+    """
+    draws = np.empty(BLOCK_ROWS, np.int64)
+    sizes[0] = len(keys)
+    for start in range(0, len(keys), BLOCK_ROWS):
+        block = keys[start : start + BLOCK_ROWS]
+        for i in range(len(block)):
+            draws[i] = random_word(seed, start + i) % np.uint64(DRAWS)
         for cut in range(len(cuts)):
-            first += cuts[cut] < keys[i]
-            last += cuts[cut] <= keys[i]
-        if first < last and dealt[first] != 1 - side:
-            draw = unit(random_word(seed, i))
-            while first < last and fractions[first] <= draw:
-                first += 1
-            last = first
-        for node in range(first, last + 1):
-            if len(picks):
-                picks[ends[node]] = i
-            ends[node] += 1
+            for end in range(2):
+                route, key, bar, count = routes[end, start:], cuts[cut], bars[end, cut], 0
+                for i in range(len(block)):
+                    past = (block[i] > key) | ((block[i] == key) & (draws[i] >= bar))
+                    route[i] += past
+                    count += past
+                sizes[cut + end] += count if end else -count
+
+
+@kernel
+def _deal(keys: np.ndarray, routes: np.ndarray, ends: np.ndarray, picks: np.ndarray, dealt: np.ndarray) -> None:
+    for i in range(len(keys)):
+        node = np.uint64(routes[0, i])
+        while node <= routes[1, i]:
+            at = np.uint64(ends[node])
+            picks[at], dealt[at], ends[node] = i, keys[i], at + np.uint64(1)
+            node += np.uint64(1)

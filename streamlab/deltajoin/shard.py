@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlab.columns.types import TEXT
+from streamlab.deltajoin.memory import zeros
 from streamlab.deltajoin.query import ID, Query, Side
-from streamlab.deltajoin.tables import Piece
+from streamlab.deltajoin.tables import Memtable, Piece
 from streamlab.errors import UserError
 from streamlab.expressions.evaluation import Batch, evaluate
 from streamlab.expressions.tree import references, walk
@@ -28,7 +29,7 @@ PAGE_BYTES = 4096
 PAGE_ROWS = PAGE_BYTES // 8
 FILTER_ROWS = 1 << 16
 TURN_ROWS = 2048
-AHEAD = 16
+AHEAD = 12
 
 
 class Run(NamedTuple):
@@ -46,10 +47,13 @@ class Run(NamedTuple):
     """For a selection, where each row is in the baseline or the memtable."""
 
 
+@kernel
 def extent(keys: np.ndarray) -> tuple[int, int]:
     """The least and the greatest key but NULL. They cross if there is none."""
-    low = int(keys.min(initial=2**63 - 1))
-    return int(keys[keys != NULL].min(initial=2**63 - 1)) if low == NULL else low, int(keys.max(initial=NULL))
+    low, high = ~NULL, NULL
+    for i in range(len(keys)):
+        low, high = min(low, ~NULL if keys[i] == NULL else keys[i]), max(high, keys[i])
+    return low, high
 
 
 class Shard:
@@ -74,9 +78,9 @@ class Shard:
     def runs(self) -> list[Run]:
         """The baseline's, then the memtable's. The filter has been applied to each row's current values."""
         side, keys, table = self.side, self.baseline[self.side.join], self.memtable
-        hidden = self.budget.counted(np.zeros(len(keys), np.bool_))
-        self._positions = self.budget.counted(_locate(self.baseline[ID], table.values, hidden, self._pages[ID]))
-        self._positions[table.whole | ~table.alive] = -1
+        hidden = zeros(self.budget, len(keys), dtype=np.bool_)
+        self._positions = zeros(self.budget, len(table.alive))
+        _locate(self.baseline[ID], table, self._positions, hidden, self._pages[ID])
         needed = side.probed
         self._pages[needed] = True
         current = self._fetch(np.array(needed), True, np.arange(len(table.alive)), np.array([len(table.alive)]))
@@ -91,13 +95,18 @@ class Shard:
 
     def merge(self, run: Run, picks: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each array of rising places in the run: those rows' current `side.payload`, a line for each row."""
-        places, ends = np.concatenate(picks, dtype=np.int64), np.cumsum([len(each) for each in picks])
+        ends = np.cumsum([len(each) for each in picks])
+        places = zeros(self.budget, int(ends[-1]))
+        if run.places is None:
+            np.concatenate(picks, out=places)
+        else:
+            for own, out in zip(picks, np.split(places, ends[:-1]), strict=True):
+                run.places.take(own, out=out, mode="clip")  # the default would go through a copy
         self.rows_merged += len(places)
-        rows = self._fetch(self.side.payload, run.changed, places if run.places is None else run.places[places], ends)
-        return np.split(rows, ends[:-1])
+        return np.split(self._fetch(self.side.payload, run.changed, places, ends), ends[:-1])
 
     def _fetch(self, columns: np.ndarray, changed: bool, places: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        rows = self.budget.counted(np.empty((len(places), len(columns)), np.int64))
+        rows = zeros(self.budget, len(places), len(columns))
         _gather(self.baseline, columns, self._positions[places] if changed else places, ends, rows, self._pages)
         if changed:
             _overlay(self.memtable.values, self.memtable.sets, columns, places, rows)
@@ -117,14 +126,15 @@ class Shard:
 
 
 @kernel
-def _locate(ids: np.ndarray, entries: np.ndarray, hidden: np.ndarray, pages: np.ndarray) -> np.ndarray:
-    """Each entry's place in the baseline, or -1; that row is hidden. It gallops from an interpolated guess."""
-    positions = np.full(len(entries), -1, np.int64)
+def _locate(ids: np.ndarray, table: Memtable, positions: np.ndarray, hidden: np.ndarray, pages: np.ndarray) -> None:
+    """Hide each entry's row, and note its place if it is still needed, or -1. It gallops from an interpolated guess."""
+    positions[:] = -1
     if len(ids) == 0:
-        return positions
-    last = len(ids) - 1
+        return
+    entries, last = table.values, len(ids) - 1
     scale = last / max(float(ids[last] - ids[0]), 1.0)
     for entry in range(len(entries)):
+        prefetch(entries, 8 * (entry + 4 * AHEAD) * entries.shape[1])
         prefetch(ids, 8 * int((entries[min(entry + AHEAD, len(entries) - 1), ID] - ids[0]) * scale))
         wanted = entries[entry, ID]
         low = high = min(max(int((wanted - ids[0]) * scale), 0), last)
@@ -137,9 +147,9 @@ def _locate(ids: np.ndarray, entries: np.ndarray, hidden: np.ndarray, pages: np.
             middle = (low + high) // 2
             low, high = (middle + 1, high) if ids[middle] < wanted else (low, middle)
         pages[low // PAGE_ROWS] = True
-        if ids[low] == wanted:
-            positions[entry], hidden[low] = low, True
-    return positions
+        there = ids[low] == wanted
+        hidden[low] |= there
+        positions[entry] = (low + 1) * (there & table.alive[entry] & ~table.whole[entry]) - 1
 
 
 @kernel

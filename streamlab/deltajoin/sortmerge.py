@@ -8,11 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamlab.deltajoin.memory import zeros
 from streamlab.deltajoin.node import Node
+from streamlab.deltajoin.shard import extent
+from streamlab.harness.meters import Budget
 from streamlab.kernels.jit import inline, kernel
 from streamlab.kernels.machine import load_int64, prefetch
 
-BATCH_ROWS = 8192
+BATCH_ROWS = 4096, 32_768
+"""The least and the most. Threads take turns at the interpreter for each column of a batch, so few batches are best."""
+BATCH_WORDS = 1 << 20
+TILE_ROWS = 8
 AHEAD = 32
 
 
@@ -20,57 +26,56 @@ class Sorted(NamedTuple):
     keys: np.ndarray
     order: np.ndarray
     """For each key, the number of its row, counted through the arrays that arrived."""
+    ranks: np.ndarray = np.empty(0, np.uint32)
+    """Unless it is empty, the place of each such number among the rows that have come."""
 
 
 def sort(node: Node, arrived: Sequence[np.ndarray]) -> Sorted:
     """Sorts words of a key's leading bits and its row's number, which is several times faster than an argsort."""
-    keys = node.budget.counted(np.concatenate(arrived))
-    node.rows_joined += len(keys)
-    if not len(keys):
-        return Sorted(keys, keys.copy())
-    low, row_bits = keys.min(), len(keys).bit_length()
-    lost_bits = max((int(keys.max()) - int(low)).bit_length() + row_bits - 63, 0)
-    words = node.budget.counted(np.empty_like(keys))
-    _pack(keys, low, lost_bits, row_bits, words)
-    words.sort()
-    order = node.budget.counted(words & ((1 << row_bits) - 1))
-    if not lost_bits:
-        words >>= row_bits
-        words += low
-        return Sorted(words, order)
-    keys = keys.take(order, out=words, mode="clip")
-    if (keys[1:] < keys[:-1]).any():
-        mended = keys.argsort(kind="stable")  # quick on what is nearly in order
+    given, order = zeros(node.budget, 2, sum(map(len, arrived)))
+    node.rows_joined += len(given)
+    low, high = extent(np.concatenate(arrived, out=given))
+    row_bits = len(given).bit_length()
+    lost_bits = max(max(high - low, 0).bit_length() + row_bits - 63, 0)
+    _pack(given, low, lost_bits, row_bits, order)
+    order.sort()
+    keys = zeros(node.budget, len(given)) if lost_bits else given
+    if not _unpack(given, low, lost_bits, row_bits, order, keys):
+        mended = keys.argsort(kind="stable")
         keys[:], order[:] = keys[mended], order[mended]
     return Sorted(keys, order)
 
 
 def groups(node: Node, left: Sorted, right: Sorted) -> np.ndarray:
     """For each key of both: where it starts and ends in `left`, and in `right`."""
-    found = np.empty((min(len(left.keys), len(right.keys)), 4), np.int64)
+    found = zeros(Budget(), min(len(left.keys), len(right.keys)), 4)  # only what is written takes memory, and counts
     return node.budget.counted(found[: _merge(left.keys, right.keys, found)])
 
 
-def renumbered(node: Node, run: Sorted, marks: np.ndarray, found: Sequence[tuple[np.ndarray, int]]) -> Sorted:
-    """With the numbers that its rows have among the marked ones, for these groups and its side in them."""
-    ranks, order = (node.budget.counted(np.empty_like(run.order)) for _ in range(2))
-    marked = np.flatnonzero(marks)
-    ranks[marked] = np.arange(len(marked))
-    for each, side in found:
-        _renumber(each, side, run.order, ranks, order)
-    return Sorted(run.keys, order)
+def renumbered(node: Node, run: Sorted, marks: np.ndarray) -> Sorted:
+    """For when only the marked keys' rows have come."""
+    _rank(marks, ranks := zeros(node.budget, len(marks), dtype=np.uint32))
+    return run._replace(ranks=ranks)
 
 
-def put_out(node: Node, found: np.ndarray, sides: Sequence[Sorted], rows: Sequence[Sequence[np.ndarray]]) -> None:
-    """Emit every pair of the groups. `rows` has each side's arrays of merged rows."""
-    keys, numbers, cursor = np.empty(BATCH_ROWS, np.int64), np.empty((2, BATCH_ROWS), np.int64), np.zeros(3, np.int64)
-    # The odd length keeps a row's values out of one set of the CPU's cache.
-    batches = [np.empty((len(side.payload), BATCH_ROWS + 8), np.int64) for side in node.query.sides]
-    layouts = [_layout(arrays, keys) for arrays in rows]
-    while count := _pairs(found, sides[0], sides[1], cursor, keys, numbers):
-        for side in (0, 1):
-            _transpose(keys, layouts[side], numbers[side, :count], batches[side])
-        node.emit(keys[:count], batches[0][:, :count], batches[1][:, :count])
+class Output:
+    """A node's batch of joined rows."""
+
+    def __init__(self, node: Node) -> None:
+        self._node, widths = node, [len(side.payload) for side in node.query.sides]
+        rows = int(np.clip(min(node.rows_joined, BATCH_WORDS // (3 + sum(widths))), *BATCH_ROWS))
+        # An odd number of cache lines keeps a row's values out of one set of the CPU's cache.
+        lines = zeros(node.budget, 3 + sum(widths), rows // 16 * 16 + 8)
+        self._keys, self._numbers, *self._sides = np.split(lines, [1, 3, 3 + widths[0]])
+
+    def put(self, found: np.ndarray, sides: Sequence[Sorted], rows: Sequence[Sequence[np.ndarray]]) -> None:
+        """Emit every pair of the groups. `rows` has each side's arrays of merged rows."""
+        keys, numbers, cursor = self._keys[0], self._numbers, np.zeros(3, np.int64)
+        layouts = [_layout(arrays, keys) for arrays in rows]
+        while count := _pairs(found, sides[0], sides[1], cursor, keys, numbers):
+            for side, batch in enumerate(self._sides):
+                _transpose(keys, layouts[side], sides[side].ranks, numbers[side, :count], batch)
+            self._node.emit(keys[:count], *(batch[:, :count] for batch in self._sides))
 
 
 def _layout(arrays: Sequence[np.ndarray], anchor: np.ndarray) -> np.ndarray:
@@ -85,6 +90,23 @@ def _layout(arrays: Sequence[np.ndarray], anchor: np.ndarray) -> np.ndarray:
 def _pack(keys: np.ndarray, low: int, lost_bits: int, row_bits: int, words: np.ndarray) -> None:
     for i in range(len(keys)):
         words[i] = np.int64(np.uint64(keys[i] - low) >> np.uint64(lost_bits)) << row_bits | i
+
+
+@kernel
+def _unpack(given: np.ndarray, low: int, lost_bits: int, row_bits: int, order: np.ndarray, keys: np.ndarray) -> bool:
+    """Keys that differ only in their lost bits are put in order by insertion. False if there were too many."""
+    mask, moves = (1 << row_bits) - 1, 0
+    if not lost_bits:
+        for i in range(len(order)):
+            keys[i], order[i] = (order[i] >> row_bits) + low, order[i] & mask
+        return True
+    for i in range(len(order)):
+        prefetch(given, 8 * (order[min(i + AHEAD, len(order) - 1)] & mask))
+        row, at = order[i] & mask, i
+        while at and keys[at - 1] > given[row] and moves < len(order):
+            keys[at], order[at], at, moves = keys[at - 1], order[at - 1], at - 1, moves + 1
+        keys[at], order[at] = given[row], row
+    return moves < len(order)
 
 
 @inline
@@ -124,10 +146,11 @@ def mark(found: np.ndarray, side: int, order: np.ndarray, marks: np.ndarray) -> 
 
 
 @kernel
-def _renumber(found: np.ndarray, side: int, order: np.ndarray, ranks: np.ndarray, new_order: np.ndarray) -> None:
-    for group in range(len(found)):
-        for i in range(found[group, 2 * side], found[group, 2 * side + 1]):
-            new_order[i] = ranks[order[i]]
+def _rank(marks: np.ndarray, ranks: np.ndarray) -> None:
+    count = 0
+    for i in range(len(marks)):
+        ranks[i] = count
+        count += marks[i]
 
 
 @kernel
@@ -149,18 +172,27 @@ def _pairs(
 
 
 @kernel
-def _transpose(anchor: np.ndarray, layout: np.ndarray, numbers: np.ndarray, batch: np.ndarray) -> None:
+def _transpose(
+    anchor: np.ndarray, layout: np.ndarray, ranks: np.ndarray, numbers: np.ndarray, batch: np.ndarray
+) -> None:
     """Copy the rows into the batch's columns. `numbers` is overwritten with their positions."""
     row_bytes = 8 * len(batch)
+    if len(ranks):
+        for i in range(len(numbers)):
+            numbers[i] = ranks[np.uint64(numbers[i])]
+    shifts = np.zeros(len(numbers), np.int64)
+    for array in range(layout.shape[1]):
+        first, shift = layout[0, array], layout[1, array]
+        for i in range(len(numbers)):
+            shifts[i] = shift if first <= numbers[i] else shifts[i]
     for i in range(len(numbers)):
-        array = 0
-        for other in range(1, layout.shape[1]):
-            array += layout[0, other] <= numbers[i]
-        numbers[i] = layout[1, array] + numbers[i] * row_bytes
-    for i in range(len(numbers)):
-        ahead = numbers[min(i + AHEAD, len(numbers) - 1)]
-        prefetch(anchor, ahead)
-        prefetch(anchor, ahead + row_bytes // 2)
-        prefetch(anchor, ahead + row_bytes - 1)
+        numbers[i] = shifts[i] + numbers[i] * row_bytes
+    for start in range(0, len(numbers), TILE_ROWS):
+        for ahead in numbers[start + AHEAD : start + AHEAD + TILE_ROWS]:
+            for line in range(0, row_bytes, 64):
+                prefetch(anchor, ahead + line)
+            prefetch(anchor, ahead + row_bytes - 1)
+        tile = numbers[start : start + TILE_ROWS]
         for column in range(len(batch)):
-            batch[column, i] = load_int64(anchor, numbers[i] + 8 * column)
+            for i in range(len(tile)):
+                batch[column, np.uint64(start + i)] = load_int64(anchor, tile[i] + 8 * column)

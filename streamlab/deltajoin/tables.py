@@ -4,11 +4,14 @@ All values are words (see `streamlab.columns.words`), and column `ID` is the pri
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlab.deltajoin.query import ID, Query
+from streamlab.kernels.jit import kernel
 
 INSERT, UPDATE, DELETE = range(3)
 
@@ -37,16 +40,21 @@ class Log(NamedTuple):
         return Log(self.ops[which], self.values[:, which], self.sets[:, which])
 
     def memtable(self) -> Memtable:
-        ops, values, sets = self.take(np.argsort(self.values[ID], kind="stable"))
-        _, first, counts = np.unique(values[ID], return_index=True, return_counts=True)
-        last = first + counts - 1
+        ids, entries = np.unique(self.values[ID], return_inverse=True)
+        flags, shape = np.zeros((2, len(ids)), np.bool_), (len(ids), len(self.values))
+        table = Memtable(flags[0], flags[1], np.zeros(shape, np.int64), np.zeros(shape, np.bool_))
+        _replay(self.ops, np.ascontiguousarray(self.values), np.ascontiguousarray(self.sets), entries, table)
+        return table
 
-        def latest(marks: np.ndarray) -> np.ndarray:
-            return np.maximum.accumulate(np.where(marks, np.arange(len(ops)), -1), axis=-1)[..., last]
 
-        setters = latest(sets)
-        lines = np.take_along_axis(values, setters, axis=1), setters >= first
-        return Memtable(ops[last] != DELETE, latest(ops == INSERT) >= first, *(each.T.copy() for each in lines))
+@kernel
+def _replay(ops: np.ndarray, values: np.ndarray, sets: np.ndarray, entries: np.ndarray, table: Memtable) -> None:
+    for change, entry in enumerate(entries):
+        table.alive[entry] = ops[change] != DELETE
+        table.whole[entry] |= ops[change] == INSERT
+        for column in range(len(values)):
+            if sets[column, change]:
+                table.values[entry, column], table.sets[entry, column] = values[column, change], True
 
 
 class Piece(NamedTuple):
@@ -68,4 +76,5 @@ class Built(NamedTuple):
     recipe: Any
 
     def whole(self) -> list[Piece]:
-        return [load() for load in self.loaders(0, 1)]
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(call, self.loaders(0, 1)))

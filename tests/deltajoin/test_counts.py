@@ -51,10 +51,11 @@ def test_a_hot_key_is_split(split, lowest, highest):
     assert lowest <= loads.max() / loads.mean() <= highest
 
 
-def test_keys_that_differ_only_in_their_last_bits_are_sorted():
-    keys = np.random.default_rng(1).permutation([-(2**63) + 1, 2**63 - 1, *range(500), *range(50)])
+@pytest.mark.parametrize("close", [[*range(500), *range(50)], [n // 2 * 2**40 + n for n in range(500)]])
+def test_keys_that_differ_only_in_their_last_bits_are_sorted(close):
+    keys = np.random.default_rng(1).permutation([-(2**63) + 1, 2**63 - 1, *close])
     built = generated.build(Workload(rows=1), 1)
-    ordered, order = sortmerge.sort(Node(built.query, built.loaders(0, 1), 0, 1, 1, False), [keys[:9], keys[9:]])
+    ordered, order, _ = sortmerge.sort(Node(built.query, built.loaders(0, 1), 0, 1, 1, False), [keys[:9], keys[9:]])
     assert ordered.tolist() == sorted(keys) == keys[order].tolist()
 
 

@@ -31,7 +31,6 @@ class DuckdbMerge(Engine):
     @contextmanager
     def opened(self, query: Query, threads: int) -> Iterator[None]:
         self.query = query
-        cache_folder().mkdir(parents=True, exist_ok=True)
         with connect(cache_folder()) as self.connection:
             self.connection.execute(f"SET threads = {threads}")
             yield

@@ -1,8 +1,9 @@
 """The `windowjoin` family. The clock runs from the first row in to the digest of the last row out."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar
@@ -17,6 +18,7 @@ from streamlab.harness.cache import cached
 from streamlab.harness.contracts import Case, Family, Metric, Outcome, Seeds, Trial, starter_config
 from streamlab.harness.digest import Digest
 from streamlab.harness.fields import Model
+from streamlab.harness.formulations import fastest
 from streamlab.harness.meters import Meter
 from streamlab.windowjoin import cases, workload
 from streamlab.windowjoin.algorithm import SetJoin
@@ -68,7 +70,12 @@ class WindowjoinFamily(Family[WindowjoinSettings, Built]):
         if len(choices := peer.choices(trial.workload)) == 1:
             return choices[0]
         with connect(cache_folder()) as connection:
-            return peer.fastest(connection, trial.workload, _digest)
+            peer.load(connection, trial.workload)
+
+            def run(options: Model) -> None:
+                _digest(type(peer)(options).output(connection, trial.workload))
+
+            return fastest(choices, lambda options: nullcontext(partial(run, options)))
 
     def rehearse(self, trial: _Trial) -> None:
         small = trial.workload.head(REHEARSAL_ROWS)

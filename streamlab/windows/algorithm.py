@@ -14,12 +14,35 @@ from streamlab.windowing.reorder import Rows
 from streamlab.windows.queries import Layout, Query, Result
 
 
+class Arrival(NamedTuple):
+    """What a peer must sort out on the clock. It is told what it may leave out."""
+
+    log: bool = False
+    """The records are those of `streamlab.windows.commits`."""
+    reuses_ids: bool = False
+    """Some transaction has the id of an earlier one."""
+    disorder: int = 0
+    """No event is further behind an earlier one."""
+    lateness: int = 0
+
+    @property
+    def has_late_rows(self) -> bool:
+        return self.disorder > self.lateness
+
+    @property
+    def needs_numbers(self) -> bool:
+        """Whether the order of the records matters. If so, a last column `arrival` numbers them."""
+        return self.reuses_ids or self.has_late_rows
+
+
 class Job(NamedTuple):
     layout: Layout
     queries: Sequence[Query]
     texts: Texts
     """The dictionary of the text columns."""
     budget: Budget
+    arrival: Arrival = Arrival()
+    """For a peer that `sorts_out`."""
 
 
 class Limited(Model):
@@ -53,10 +76,12 @@ class WindowAlgorithm(Algorithm):
 
 
 class Peer(WindowAlgorithm):
-    """An outside engine. It gets all committed rows that are on time, in order, before the clock starts."""
+    """An outside engine. It gets its whole input before the clock starts."""
 
     peer = True
-    note = "peers get the committed rows in order, all at once, and may use every core"
+    sorts_out = False
+    """Whether it takes the records as they arrive. If not, it gets the committed rows that are on time, in order."""
+    note = "peers get the whole input at once, and may use every core"
 
     def load(self, events: pa.Table) -> None:
         """The columns are c0, c1 and so on; c0 is the time, as integers."""

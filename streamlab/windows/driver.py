@@ -11,8 +11,8 @@ from streamlab.columns.words import encode
 from streamlab.harness.contracts import Outcome, Skip
 from streamlab.harness.meters import Meter
 from streamlab.kernels.texts import Texts
-from streamlab.windows import oracle
-from streamlab.windows.algorithm import Job, Peer, WindowAlgorithm
+from streamlab.windows import oracle, sql
+from streamlab.windows.algorithm import Arrival, Job, Peer, WindowAlgorithm
 from streamlab.windows.answers import Answer
 from streamlab.windows.operator import Windows
 from streamlab.windows.queries import Result
@@ -40,21 +40,28 @@ def drive(
     return outcome
 
 
-def start_peer(peer: Peer, workload: Workload, meter: Meter) -> tuple[pa.Table, int]:
+def start_peer(peer: Peer, workload: Workload, meter: Meter) -> pa.Table:
+    """Gives what the peer is to load."""
     if workload.keep_late:
-        raise Skip("a peer is not given the late rows")
-    peer.start(Job(workload.layout, workload.queries, Texts(), meter.budget))
-    return oracle.on_time(workload)
+        raise Skip("a peer does not put out the late rows")
+    arrival = workload.arrival if peer.sorts_out else Arrival()
+    peer.start(Job(workload.layout, workload.queries, Texts(), meter.budget, arrival))
+    return sql.numbered(workload.records, arrival) if peer.sorts_out else oracle.on_time(workload)
 
 
 def _answer_at_once(peer: Peer, workload: Workload, meter: Meter, outcome: Outcome) -> None:
     with meter.paused():
-        events, outcome.metrics["late_rows"] = start_peer(peer, workload, meter)
+        events, outcome.metrics["late_rows"] = start_peer(peer, workload, meter), 0
+        if workload.arrival.has_late_rows:
+            with oracle.sorted_out(workload) as connection:
+                outcome.metrics["late_rows"] = oracle.late_rows(connection)
     with meter.preparing():
         peer.load(events)
     with meter.timing():
         outcome.answer.add(peer.answer(), peer.job.texts)
     outcome.notes.append(peer.note)
+    if not peer.sorts_out and (workload.log or workload.arrival.disorder):
+        outcome.notes.append("its rows were committed and sorted off the clock")
 
 
 def _stream(

@@ -1,9 +1,8 @@
 """The `windows` family, as the harness sees it."""
 
 import dataclasses
-import time
-from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar
@@ -17,6 +16,7 @@ from streamlab.harness.cache import Entry, cached, fingerprint
 from streamlab.harness.contracts import Case, Family, Metric, Outcome, Seeds, Skip, Trial, starter_config
 from streamlab.harness.digest import Digest
 from streamlab.harness.fields import Model
+from streamlab.harness.formulations import fastest
 from streamlab.kernels.texts import Texts
 from streamlab.windows import cases, generated, oracle, workload
 from streamlab.windows.algorithm import Limited, Peer, WindowAlgorithm
@@ -78,22 +78,18 @@ class WindowsFamily(Family[WindowsSettings, Workload]):
         if not issubclass(trial.algorithm, Peer) or trial.workload.events < FEWEST_STEADY_ROWS:
             return trial.options
         with closing(trial.algorithm(trial.options)) as peer:
-            events, _ = start_peer(peer, trial.workload, trial.meter)
+            events = start_peer(peer, trial.workload, trial.meter)
             peer.load(events)
             choices, job = peer.formulations(), peer.job
 
-        def seconds(options: Model) -> float:
+        @contextmanager
+        def prepared(options: Model) -> Iterator[Callable[[], None]]:
             with closing(trial.algorithm(options)) as peer:
                 peer.start(job)
                 peer.load(events)
-                began = time.perf_counter()
-                Answer(trial.workload, with_rows=False).add(peer.answer(), job.texts)
-                return time.perf_counter() - began
+                yield lambda: Answer(trial.workload, with_rows=False).add(peer.answer(), job.texts)
 
-        if len(choices) > 1:  # the first run of an engine is slow, so the best three get another
-            timed = {options: seconds(options) for options in choices}
-            return min(sorted(timed, key=timed.__getitem__)[:3], key=lambda one: min(timed[one], seconds(one)))
-        return choices[0]
+        return fastest(choices, prepared)
 
     def rehearse(self, trial: WindowsTrial) -> None:
         _check_length(trial)

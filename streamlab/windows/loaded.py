@@ -35,7 +35,7 @@ def load(table: TableFile, settings: StreamSettings, names: list[str]) -> list[p
         _refuse(table, settings.transaction, ids.is_null(), "the transaction's id is missing")
         ids = encode(ids, TEXT, Texts())
         _refuse(table, time.name, _mask((marks == COMMIT) & (times == NULL)), "a commit needs a time")
-        again = (marks == BEGIN) & _follows_change(ids, marks)
+        again = (marks == BEGIN) & follows(ids, marks == CHANGE)
         _refuse(table, settings.op, _mask(again), "this transaction is still open; commit or abort it before this row")
         rows = np.flatnonzero(marks != BEGIN)
         if (marks != CHANGE).any():
@@ -58,7 +58,7 @@ def shuffle_ties(stream: pa.RecordBatch, log: bool, seed: int) -> pa.RecordBatch
     runs = last_of_runs.searchsorted(np.arange(len(stream)))
     # A run's changes go before its commits, so an id that is used again must become a new one.
     order, own_ids = np.argsort(ids, kind="stable"), np.empty_like(ids)
-    own_ids[order] = np.cumsum(~_follows_change(ids, marks)[order])
+    own_ids[order] = np.cumsum(~follows(ids, marks == CHANGE)[order])
     stream = stream.set_column(stream.num_columns - 2, stream.schema.field(-2), numbers(own_ids))
     return stream.take(numbers(np.lexsort([chance, marks != CHANGE, runs])))
 
@@ -67,10 +67,10 @@ def words_of(array: pa.Array) -> np.ndarray:
     return encode(array, type_of(array.type), Texts())
 
 
-def _follows_change(ids: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """For each record, whether the one before it with its id is a change."""
+def follows(ids: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """For each record, whether the one before it with its id is among the chosen."""
     order, found = np.argsort(ids, kind="stable"), np.zeros(len(ids), np.bool_)
-    found[order[1:]] = (ids[order[1:]] == ids[order[:-1]]) & (marks[order[:-1]] == CHANGE)
+    found[order[1:]] = (ids[order[1:]] == ids[order[:-1]]) & chosen[order[:-1]]
     return found
 
 

@@ -15,11 +15,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from streamlab.columns.types import FLOAT, INTEGER
+from streamlab.data import arrays
 from streamlab.errors import UserError
 from streamlab.windowing.grid import Grid
+from streamlab.windows.algorithm import Arrival
+from streamlab.windows.commits import CHANGE, COMMIT
 from streamlab.windows.queries import Aggregate, Layout, Query, Result
 
 Formulation = Literal["direct", "panes", "running"]
@@ -219,10 +223,28 @@ def _repeated(source: str, at: str, size: int, slide: int, most: int = 0) -> str
     return f"(SELECT *, unnest(range(greatest(({at} + ({slide - size})) // {slide}, 0), {end})) AS nth FROM {source})"
 
 
-def numbered(rows: pa.RecordBatch) -> pa.Table:
+def committed(width: int, arrival: Arrival) -> str:
+    """The changes in `records` that commit, at their commit times, with whether each is `behind` the watermark."""
+    source, behind = "records", "false"
+    if arrival.log:
+        name, mark = f"c{width}", f"c{width + 1}"
+        shown = ["ending.c0", *(f"change.{column}" for column in _listed(range(1, width)))]
+        join, after = ("ASOF JOIN", "AND change.arrival < ending.arrival") if arrival.reuses_ids else ("JOIN", "")
+        source = f"""(
+            SELECT {", ".join(shown + ["ending.arrival"] * arrival.needs_numbers)}
+            FROM (FROM records WHERE {mark} = {CHANGE}) AS change
+            {join} (FROM records WHERE {mark} != {CHANGE}) AS ending ON change.{name} = ending.{name} {after}
+            WHERE ending.{mark} = {COMMIT})"""
+    if arrival.has_late_rows:
+        behind = f"c0 < max(c0) OVER (ORDER BY arrival) - {arrival.lateness}"
+    return f"(SELECT {', '.join(_listed(range(width)))}, {behind} AS behind FROM {source})"
+
+
+def numbered(rows: pa.RecordBatch, arrival: Arrival) -> pa.Table:
     """A stream's rows, in the columns that the statements use."""
-    arrays = [rows[0].view(pa.int64()), *rows.columns[1:]]
-    return pa.Table.from_arrays(arrays, _listed(range(len(arrays))))
+    columns = [rows[0].view(pa.int64()), *rows.columns[1:]]
+    table = pa.Table.from_arrays(columns, _listed(range(len(columns))))
+    return table.append_column("arrival", arrays.numbers(np.arange(len(rows)))) if arrival.needs_numbers else table
 
 
 def extent(connection: Any) -> tuple[int, int, int]:

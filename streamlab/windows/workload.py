@@ -20,8 +20,9 @@ from streamlab.windowing.grid import MOST_SPAN, Grid
 from streamlab.windowing.reorder import disorder
 from streamlab.windowing.settings import ticks
 from streamlab.windows import generated, loaded
+from streamlab.windows.algorithm import Arrival
 from streamlab.windows.commits import CHANGE, COMMIT
-from streamlab.windows.loaded import words_of
+from streamlab.windows.loaded import follows, words_of
 from streamlab.windows.queries import Aggregate, Layout, Query
 from streamlab.windows.settings import QuerySettings, WorkloadSettings, split_aggregate
 
@@ -34,12 +35,18 @@ class Workload:
     """Of the stream in the cache."""
     records: pa.RecordBatch
     """In the columns of the layout and, for a log, the transaction's id and the mark."""
-    log: bool
+    arrival: Arrival
     layout: Layout
     queries: list[Query]
-    lateness: int
-    disorder: int
     keep_late: bool
+
+    @property
+    def log(self) -> bool:
+        return self.arrival.log
+
+    @property
+    def lateness(self) -> int:
+        return self.arrival.lateness
 
     @cached_property
     def events(self) -> int:
@@ -82,7 +89,8 @@ def build(settings: WorkloadSettings, seeds: Seeds) -> Workload:
     if settings.lateness is None and found > MOST_SPAN:
         raise UserError(f"{stream.file}: times go back by more than 2**60; sort the file, or set `lateness`")
     lateness = found if settings.lateness is None else ticks(settings.lateness, dated, "lateness")
-    return Workload(entry.folder.name, records, log, layout, queries, lateness, found, settings.keep_late)
+    arrival = Arrival(log, entry.facts["reuses_ids"], found, lateness)
+    return Workload(entry.folder.name, records, arrival, layout, queries, settings.keep_late)
 
 
 def _generated(settings: WorkloadSettings, named: list[str], seeds: Seeds) -> Entry:
@@ -121,7 +129,10 @@ def _write(folder: Path, arrays: list[pa.Array], columns: list[str]) -> dict:
     with pa.ipc.new_file(str(folder / _FILE), records.schema) as writer:
         writer.write_batch(records)
     times = words_of(arrays[0])
-    return {"disorder": disorder(times[words_of(arrays[-1]) == COMMIT] if len(arrays) > len(columns) else times)}
+    if len(arrays) == len(columns):
+        return {"disorder": disorder(times), "reuses_ids": False}
+    ids, marks = map(words_of, arrays[-2:])
+    return {"disorder": disorder(times[marks == COMMIT]), "reuses_ids": bool(follows(ids, marks != CHANGE).any())}
 
 
 def _read(entry: Entry) -> pa.RecordBatch:

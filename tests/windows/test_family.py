@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from streamlab.harness.contracts import Seeds
 from streamlab.harness.trial import Task, perform
+from streamlab.windows import oracle
 from streamlab.windows.settings import WindowsSettings
 
 
@@ -96,6 +97,34 @@ def test_every_formulation_of_a_peer_is_right(peer, options, formulation):
     ]
     stream = {"events": 400, "keys": 30, "ties": 0.3, "transactions": {"size": 2}}
     checked({"stream": stream, "queries": queries}, peer, options | {"formulation": formulation})
+
+
+LOG = """time,value,id,op
+,1,a,insert
+,2,b,insert
+9,,b,commit
+,4,c,insert
+2,,a,commit
+,,c,abort
+,8,{again},insert
+,16,open,insert
+7,,{again},commit
+"""
+
+
+@pytest.mark.parametrize(("peer", "options"), [("duckdb", {}), ("polars", {}), ("polars", {"by_pane": True})])
+@pytest.mark.parametrize("lateness", [None, 2])
+@pytest.mark.parametrize("again", ["c", "d", None])
+def test_a_peer_finds_commits_and_late_rows_for_itself(tmp_path, monkeypatch, peer, options, lateness, again):
+    if not find_spec(peer):
+        pytest.skip(f"needs {peer}")
+    monkeypatch.delattr(oracle, "on_time")
+    text, stream = (LOG.format(again=again), {"transaction": "id"}) if again else ("time,value\n9,2\n2,1\n7,8\n", {})
+    query = {"window": {"size": 5}, "aggregates": "sum(value)"}
+    rows, _ = rows_of(
+        tmp_path, from_file(tmp_path, text, query, stream, lateness=lateness), algorithm=peer, options=options
+    )
+    assert rows == [(0, 0, 5, 1)] * (lateness is None) + [(0, 5, 10, 10)]
 
 
 def test_only_tuple_driven_has_anomalies_and_only_the_others_wait():

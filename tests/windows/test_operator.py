@@ -11,10 +11,13 @@ import pyarrow as pa
 import pytest
 
 from streamlab.columns.types import FLOAT, INTEGER, TEXT
+from streamlab.data.engine import connect
 from streamlab.errors import UserError
+from streamlab.folders import cache_folder
 from streamlab.harness.meters import Budget
 from streamlab.windowing.grid import Grid
-from streamlab.windows import queues, vocabulary
+from streamlab.windows import queues, sql, vocabulary
+from streamlab.windows.algorithm import Arrival
 from streamlab.windows.commits import ABORT, CHANGE, COMMIT
 from streamlab.windows.operator import Windows
 from streamlab.windows.queries import LATE, Aggregate, Layout, Query
@@ -158,6 +161,27 @@ def test_results_are_right_and_depend_on_neither_ties_nor_batches(kind, window, 
         shuffled = sorted(rows, key=lambda row: (row[0] + draw.randint(0, lateness), draw.random()))
         again = run(shuffled, queries, kind=kind, step=draw.choice([1, 3, 17]), lateness=lateness, pickled=True)
         assert Counter(again) == Counter(whole), seed  # to the last bit
+
+
+@pytest.mark.parametrize("window", KINDS)
+def test_the_sql_of_the_oracle_and_the_peer_follows_the_definitions(window):
+    """The family's own check of `duckdb` and `memory-db` is this same SQL."""
+    writers = [(True, "panes"), *((False, each) for each in ("direct", "panes", "running"))]
+    with connect(cache_folder()) as connection:
+        for seed in range(4):
+            draw = random.Random(f"{window}{seed}")
+            rows = [(*row[:4], row[4] and round(math.sin(row[4]) * 64) / 8) for _ in "ab" for row in random_rows(draw)]
+            queries = [random_query(draw, window) for _ in range(3)]
+            connection.register("events", sql.numbered(batch(rows, LAYOUT.types), Arrival()))
+            expected = rounded(right(rows, queries))
+            for careful, formulation in writers[: 4 if window in ("time", "count") else 1]:
+                statements = sql.Sql(LAYOUT, careful).statements(queries, sql.extent(connection), formulation)
+                found = [
+                    (result.query, *row)
+                    for result in sql.results(connection, statements)
+                    for row in zip(*(column.to_pylist() for column in result.columns), strict=True)
+                ]
+                assert rounded(found) == expected, (seed, careful, formulation)
 
 
 def sums(rows, window, size, slide=0, value=INTEGER, function="sum", **options):

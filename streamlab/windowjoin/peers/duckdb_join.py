@@ -4,8 +4,7 @@ The streams are loaded into its own tables before the clock starts, with text al
 rows left out. One statement is then timed, and its output is streamed through Arrow in any order.
 """
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -19,7 +18,6 @@ from streamlab.windowjoin.workload import Built
 
 BLOCK_WINDOWS = (2, 4, 8)
 MANY_STREAMS_BLOCK_WINDOWS = (1, 2, 4)
-FINALISTS = 3
 
 
 class DuckdbJoin(SetJoin):
@@ -44,19 +42,6 @@ class DuckdbJoin(SetJoin):
         if not (choices := [choice for choice in choices if given.formulation in (None, choice["formulation"])]):
             raise Skip(f"{given.formulation} is for inner joins under `match: id`")
         return [given.model_copy(update=choice) for choice in choices]
-
-    def fastest(self, connection: Any, built: Built, consume: Callable[[Iterator[list[np.ndarray]]], Any]) -> Model:
-        """Every choice runs once on the whole input, and the best few again."""
-
-        def seconds(options: Model) -> float:
-            start = time.perf_counter()
-            consume(type(self)(options).output(connection, built))
-            return time.perf_counter() - start
-
-        self.load(connection, built)
-        first = {options: seconds(options) for options in self.choices(built)}
-        finalists = sorted(first, key=first.__getitem__)[:FINALISTS]
-        return min(finalists, key=lambda options: min(first[options], seconds(options)))
 
     def load(self, connection: Any, built: Built) -> int:
         if self.options.threads:

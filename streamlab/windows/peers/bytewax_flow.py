@@ -26,7 +26,7 @@ _MERGES: dict[str, Callable[[Any, Any], Any]] = {"min": min, "max": max, "distin
 class BytewaxFlow(Peer):
     requires = ("bytewax",)
     Options = Limited
-    note = "bytewax gets the committed rows in order, as Python objects, and has one worker"
+    note = "bytewax gets its rows as Python objects, and has one worker"
 
     def start(self, job: Job) -> None:
         if any(query.kind != "time" for query in job.queries):

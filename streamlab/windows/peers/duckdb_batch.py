@@ -32,6 +32,8 @@ def worth_trying(queries: Sequence[Query], events: int, span: int, keys: int) ->
 
 
 class DuckdbBatch(Peer):
+    sorts_out = True
+
     class Options(Model):
         formulation: sql.Formulation | None = None
         """For time and count windows. By default the fastest."""
@@ -44,10 +46,17 @@ class DuckdbBatch(Peer):
 
     def load(self, events: pa.Table) -> None:
         self._db = self._exits.enter_context(connect(cache_folder()))
+        arrival, self._sorting_out = self.job.arrival, ""
+        if arrival.log or arrival.has_late_rows:  # no statement needs its rows in order
+            committed = sql.committed(len(self.job.layout.names), arrival)
+            self._sorting_out = f"events AS SELECT * EXCLUDE behind FROM {committed} WHERE NOT behind"
+        name = "records" if self._sorting_out else "events"
         if self.options.source == "arrow":
-            self._db.register("events", events)
+            self._db.register(name, events)
         else:
-            self._db.from_arrow(events).create("events")
+            self._db.from_arrow(events).create(name)
+        if self._sorting_out:
+            self._db.execute(f"CREATE VIEW {self._sorting_out}")
         self._extent = sql.extent(self._db)
 
     def formulations(self) -> list[Model]:
@@ -67,9 +76,10 @@ class DuckdbBatch(Peer):
 
     def answer(self) -> Iterator[Result]:
         writer = sql.Sql(self.job.layout, careful=False)
-        return sql.results(
-            self._db, writer.statements(self.job.queries, self._extent, self.options.formulation or "panes")
-        )
+        statements = list(writer.statements(self.job.queries, self._extent, self.options.formulation or "panes"))
+        if self._sorting_out and sum("FROM events" in statement for _, statement in statements) > 1:
+            statements.insert(0, (None, f"DROP VIEW events; CREATE TABLE {self._sorting_out}"))
+        return sql.results(self._db, statements)
 
     def close(self) -> None:
         self._exits.close()

@@ -13,6 +13,7 @@ from streamlab.columns.types import INTEGER
 from streamlab.harness.contracts import Skip
 from streamlab.harness.fields import Model
 from streamlab.windows.algorithm import Job, Peer
+from streamlab.windows.commits import CHANGE, COMMIT
 from streamlab.windows.peers.duckdb_batch import worth_trying
 from streamlab.windows.queries import Aggregate, Query, Result
 from streamlab.windows.sql import Formulation, origin_of, part_name, parts
@@ -20,6 +21,7 @@ from streamlab.windows.sql import Formulation, origin_of, part_name, parts
 
 class PolarsBatch(Peer):
     requires = ("polars",)
+    sorts_out = True
 
     class Options(Model):
         formulation: Formulation | None = None
@@ -35,12 +37,20 @@ class PolarsBatch(Peer):
     def load(self, events: pa.Table) -> None:
         import polars as pl
 
-        self._events = pl.DataFrame(events).set_sorted("c0")
+        arrival, self._records = self.job.arrival, pl.DataFrame(events)
+        self._sorted = not (arrival.log or arrival.disorder)
+        if self._sorted:
+            self._records = self._records.set_sorted("c0")
+        time = pl.col("c0")
+        extent = self._events().select(time.min().alias("least"), time.max(), pl.len()).collect(engine="streaming")
+        self._least, self._greatest, self._rows = extent.row(0)
+        self._nullable = self._events().select(pl.all().has_nulls()).collect(engine="streaming").row(0)
 
     def formulations(self) -> list[Model]:
-        events, queries = self._events, self.job.queries
+        if not self._rows:
+            return [self.options]
+        events, queries, span = self._events().collect(), self.job.queries, self._greatest - self._least
         keys = max(events.n_unique([f"c{key}" for key in query.keys]) if query.keys else 1 for query in queries)
-        span = events["c0"][-1] - events["c0"][0]
         tried = (
             [self.options.formulation] if self.options.formulation else worth_trying(queries, len(events), span, keys)
         )
@@ -49,17 +59,45 @@ class PolarsBatch(Peer):
         return [self.Options(formulation=each, by_pane=way) for each in tried for way in ways]
 
     def answer(self) -> Iterator[Result]:
-        for number, query in enumerate(self.job.queries if len(self._events) else ()):
-            table = self._plan(query).collect(engine="streaming").to_arrow()
+        events, queries = self._events(), self.job.queries
+        if not self._sorted and self.options.by_pane:
+            events = events.sort("c0")
+        if len(queries) > 1:
+            events = events.collect().lazy()
+        for number, query in enumerate(queries if self._rows else ()):
+            table = self._plan(query, events).collect(engine="streaming").to_arrow()
             yield from (Result(number, batch.columns) for batch in table.combine_chunks().to_batches())
 
-    def _plan(self, query: Query) -> Any:
+    def _events(self) -> Any:
+        """The committed changes that are on time, as a lazy frame. They need not be in order."""
         import polars as pl
 
-        rows, keys, needed = self._events, [f"c{key}" for key in query.keys], parts(query.aggregates)
-        axis = rows["c0"] if query.kind == "time" else rows["c0"].rank("min").cast(pl.Int64) - 1
-        origin, length = origin_of(query.grid, axis[0]), math.gcd(*query.grid[:2])
-        size, slide, last = query.grid.size // length, query.grid.slide // length, (axis[-1] - origin) // length
+        arrival, width = self.job.arrival, len(self.job.layout.names)
+        frame, time, name, mark = self._records.lazy(), pl.col("c0"), f"c{width}", pl.col(f"c{width + 1}")
+        if arrival.log:
+            changes, endings = frame.filter(mark == CHANGE).drop("c0"), frame.filter(mark != CHANGE)
+            endings = endings.select("c0", name, *["arrival"] * arrival.needs_numbers, mark.alias("ending"))
+            if arrival.reuses_ids:
+                frame = changes.join_asof(
+                    endings, on="arrival", by=name, strategy="forward", coalesce=False, check_sortedness=False
+                )
+            else:
+                frame = changes.join(endings, on=name)
+            frame = frame.filter(pl.col("ending") == COMMIT)
+            frame = frame.sort("arrival_right") if arrival.has_late_rows else frame
+        if arrival.has_late_rows:
+            frame = frame.filter(time >= time.cum_max() - arrival.lateness)
+        return frame.select(f"c{column}" for column in range(width))
+
+    def _plan(self, query: Query, events: Any) -> Any:
+        import polars as pl
+
+        keys, needed = [f"c{key}" for key in query.keys], parts(query.aggregates)
+        axis, least, greatest = pl.col("c0"), self._least, self._greatest
+        if query.kind == "count":
+            axis, least, greatest = axis.rank("min").cast(pl.Int64) - 1, 0, self._rows - 1
+        origin, length = origin_of(query.grid, least), math.gcd(*query.grid[:2])
+        size, slide, last = query.grid.size // length, query.grid.slide // length, (greatest - origin) // length
         formulation = self.options.formulation or "panes"
         if any(part.function == "distinct" for part in needed):
             formulation = "direct"
@@ -68,10 +106,11 @@ class PolarsBatch(Peer):
         counted = [Aggregate("count", part.column) for part in needed if self._may_be_null(part)]
         needed = list(dict.fromkeys(needed + counted))
         of_rows = [_of_rows(part).alias(part_name(part)) for part in needed]
-        frame = rows.with_columns(at=axis).lazy().with_columns(pane=(pl.col("at") - origin) // length)
+        frame = events.with_columns(pane=(axis - origin) // length)
         if formulation != "direct" or size == slide:
             if self.options.by_pane:
-                cuts = axis.search_sorted(pl.Series(range(origin, origin + (last + 2) * length, length))).to_list()
+                rows, edges = events.collect(), pl.Series(range(origin, origin + (last + 2) * length, length))
+                cuts = rows.select(axis).to_series().search_sorted(edges).to_list()
                 frame = pl.concat(
                     _grouped(rows[cuts[pane] : cuts[pane + 1]].lazy(), keys, of_rows).with_columns(
                         pane=pl.lit(pane, pl.Int64)
@@ -95,7 +134,7 @@ class PolarsBatch(Peer):
         return frame.select(*keys, start.alias("start"), (start + query.grid.size).alias("end"), *finals)
 
     def _may_be_null(self, part: Aggregate) -> bool:
-        return part.function == "sum" and self._events[f"c{part.column}"].has_nulls()
+        return part.function == "sum" and self._nullable[part.column]
 
     def _final(self, aggregate: Aggregate) -> Any:
         import polars as pl

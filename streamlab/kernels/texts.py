@@ -4,12 +4,15 @@ import numpy as np
 
 from streamlab.kernels.hashing import hash_bytes
 from streamlab.kernels.jit import inline, kernel
-from streamlab.kernels.keymap import AHEAD, ID_BITS, Zeros, following, grown, home, move_slots
+from streamlab.kernels.keymap import ID_BITS, Zeros, following, grown, home, move_slots
 from streamlab.kernels.machine import copy_bytes, load_word, prefetch
 from streamlab.kernels.spans import NULL_LENGTH, Spans
 
 NULL = -(2**63)
 """The word that stands for NULL in a column of any type."""
+_BLOCK = 128
+_SPARSE_SLOTS = 8192
+"""Up to this size the table is kept nearly empty: it lies in the CPU's cache, where a collision is the main cost."""
 
 
 class Texts:
@@ -42,7 +45,8 @@ class Texts:
             self.data = grown(self.data, self.ends[self._count] + spans.lengths[done], self._zeros)
             if self._count + 1 == len(self.ends):
                 self.ends = grown(self.ends, 2 * len(self.ends), self._zeros)
-                old, self._slots = self._slots, self._zeros(2 * len(self.ends), np.int64)
+                size = max(2 * len(self.ends), min(8 * len(self.ends), _SPARSE_SLOTS))
+                old, self._slots = self._slots, self._zeros(size, np.int64)
                 move_slots(old, self._slots)
 
     def find(self, spans: Spans) -> np.ndarray:
@@ -71,15 +75,16 @@ def text_before(data: np.ndarray, ends: np.ndarray, left: int, right: int) -> bo
 
 @inline
 def _same(data: np.ndarray, start: int, other: np.ndarray, other_start: int, length: int) -> bool:
-    difference = np.uint64(0)
+    """Each loop can end early, or it would be compiled for long strings, and take longer to start."""
     if length < 8:
-        for offset in range(length):
-            difference |= np.uint64(data[start + offset] ^ other[other_start + offset])
-    else:
-        for step in range(0, length, 8):
-            offset = min(step, length - 8)
-            difference |= load_word(data, start + offset) ^ load_word(other, other_start + offset)
-    return difference == 0
+        for offset in range(length):  # noqa: SIM110
+            if data[np.uint64(start + offset)] != other[np.uint64(other_start + offset)]:
+                return False
+        return True
+    for offset in range(0, length - 8, 8):
+        if load_word(data, start + offset) != load_word(other, other_start + offset):
+            return False
+    return load_word(data, start + length - 8) == load_word(other, other_start + length - 8)
 
 
 @kernel
@@ -95,34 +100,33 @@ def _encode(
 ) -> tuple[int, int]:
     """Fill `codes` from `first` on, until an array is full. Gives how far that got, and the number of strings."""
     source, starts, lengths = spans
-    hashed = first  # up to here, `codes` holds the tags of the values whose slots are on their way
-    for i in range(first, len(codes)):
-        while hashed < min(i + AHEAD, len(codes)):
-            codes[hashed] = hash_bytes(source, starts[hashed], max(lengths[hashed], 0)) >> np.uint64(33)
-            prefetch(slots, 8 * home(codes[hashed], slots))
-            hashed += 1
-        tag, length = codes[i], lengths[i]
-        if length < 0:
-            codes[i] = NULL
-            continue
-        place = home(tag, slots)
-        while slots[place] != 0:
-            code = slots[place] & ID_BITS
-            alike = slots[place] >> 32 == tag and ends[code] - ends[code - 1] == length
-            if alike and _same(data, ends[code - 1], source, starts[i], length):
-                break
-            place = following(place, slots)
-        if slots[place] == 0:
-            if not insert:
+    for block in range(first, len(codes), _BLOCK):
+        low, high = np.uint64(block), np.uint64(min(block + _BLOCK, len(codes)))
+        for i in range(low, high):  # `codes` holds the tags of the values whose slots are on their way
+            codes[i] = hash_bytes(source, starts[i], max(lengths[i], 0)) >> np.uint64(33)
+            prefetch(slots, 8 * home(codes[i], slots))
+        for i in range(low, high):
+            tag, length = codes[i], lengths[i]
+            if length < 0:
                 codes[i] = NULL
                 continue
-            if count + 1 == len(ends) or ends[count] + length > len(data):
-                return i, count
-            copy_bytes(data, ends[count], source, starts[i], length)
-            count += 1
-            ends[count] = ends[count - 1] + length
-            slots[place] = tag << 32 | count
-        codes[i] = slots[place] & ID_BITS
+            place = home(tag, slots)
+            slot = slots[np.uint64(place)]
+            while slot:
+                if slot >> 32 == tag:
+                    start, end = ends[np.uint64((slot & ID_BITS) - 1)], ends[np.uint64(slot & ID_BITS)]
+                    if end - start == length and _same(data, start, source, starts[i], length):
+                        break
+                place = following(place, slots)
+                slot = slots[np.uint64(place)]
+            if not slot and insert:
+                if count + 1 == len(ends) or ends[count] + length > len(data):
+                    return np.int64(i), count  # type: ignore[return-value]
+                copy_bytes(data, ends[count], source, starts[i], length)
+                count += 1
+                ends[count] = ends[count - 1] + length
+                slots[place] = slot = tag << 32 | count
+            codes[i] = slot & ID_BITS if slot else NULL
     return len(codes), count
 
 

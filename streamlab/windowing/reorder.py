@@ -14,7 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlab.kernels.jit import kernel
+from streamlab.kernels.machine import prefetch
 from streamlab.windowing.grid import END
+
+_AHEAD_BYTES = 16384
 
 Rows = Sequence[np.ndarray]
 """Columns of one length, the first of which is the time."""
@@ -50,10 +53,9 @@ class Reorder:
     def push(self, rows: Rows) -> Released:
         times, late = rows[0], np.empty(0, np.int64)
         if len(times) and (times[0] < self.watermark or not _ascending(times)):
-            kept, late = _sift(times, self.lateness, self.watermark)
+            late = _late(times, self.lateness, self.watermark)
             self.late_rows += len(late)
-            order = kept[_order(times[kept])] if len(late) else _order(times)
-            rows = [column.take(order) for column in rows]
+            rows = _sorted([np.delete(column, late) for column in rows] if len(late) else rows)
             times = rows[0]
         if not len(times):
             return Released([], late)
@@ -106,20 +108,27 @@ def disorder(times: np.ndarray) -> int:
 
 def _merged(pieces: list[Rows]) -> Rows:
     rows = [np.concatenate(columns) for columns in zip(*pieces, strict=True)]
-    if _ascending(rows[0]):
-        return rows
+    return rows if _ascending(rows[0]) else _sorted(rows)
+
+
+def _sorted(rows: Rows) -> Rows:
     order = _order(rows[0])
-    return [column.take(order) for column in rows]
+    return [taken(column, order) for column in rows]
 
 
 def _order(times: np.ndarray) -> np.ndarray:
-    """A stable argsort. numpy sorts bare words several times as fast, so each time takes its place along if it fits.
+    """A stable argsort, by counting if the times are close together.
 
-    >>> _order(np.array([5, -3, 5, 4])).tolist(), _order(np.array([2**61, -(2**61), 2**61])).tolist()
-    ([1, 3, 0, 2], [1, 0, 2])
+    Otherwise each time takes its place along if that fits, since numpy sorts bare words several times as fast.
+
+    >>> [_order(np.array([5, -3, 5, 4]) << shift).tolist() for shift in (0, 30, 59)]
+    [[1, 3, 0, 2], [1, 3, 0, 2], [1, 3, 0, 2]]
     """
-    bits = len(times).bit_length()
-    if not len(times) or (int(times.max()) - int(least := times.min())) >> (63 - bits):
+    bits, least = len(times).bit_length(), int(times.min()) if len(times) else 0
+    span = int(times.max(initial=least)) - least
+    if span < 4 * len(times) < 2**31:
+        return _counting_order(times, least, span)
+    if span >> (63 - bits):
         return np.argsort(times, kind="stable")
     words = (times - least) << bits | np.arange(len(times))
     words.sort()
@@ -135,11 +144,34 @@ def _ascending(times: np.ndarray) -> bool:
 
 
 @kernel
-def _sift(times: np.ndarray, lateness: int, watermark: int) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the rows that are on time, and of those that are late."""
-    kept, late, count = np.empty(len(times), np.int64), np.empty(len(times), np.int64), 0
+def _late(times: np.ndarray, lateness: int, watermark: int) -> np.ndarray:
+    late, count = np.empty(len(times), np.int64), 0
     for i, time in enumerate(times):
         watermark = max(watermark, time - lateness)
-        kept[count] = late[i - count] = i
-        count += time >= watermark
-    return kept[:count], late[: len(times) - count]
+        if time < watermark:
+            late[count] = i
+            count += 1
+    return late[:count]
+
+
+@kernel
+def _counting_order(times: np.ndarray, least: int, span: int) -> np.ndarray:
+    places, order, total = np.zeros(span + 1, np.uint32), np.empty(len(times), np.int64), 0
+    for time in times:
+        places[np.uint64(time - least)] += 1
+    for at in range(len(places)):
+        places[at], total = total, total + places[at]
+    for i, time in enumerate(times):
+        order[places[np.uint64(time - least)]] = i
+        places[np.uint64(time - least)] += 1
+    return order
+
+
+@kernel
+def taken(column: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """As `column[places]`, for places that are nearly in order. They are not checked."""
+    found = np.empty(len(places), np.int64)
+    for i, place in enumerate(places):
+        prefetch(column, 8 * place + _AHEAD_BYTES)
+        found[i] = column[np.uint64(place)]
+    return found

@@ -11,7 +11,7 @@ import numpy as np
 from streamlab.columns.types import INTEGER
 from streamlab.kernels.jit import kernel
 from streamlab.kernels.keymap import KeyMap
-from streamlab.windowing.reorder import Rows
+from streamlab.windowing.reorder import Rows, taken
 
 CHANGE, COMMIT, ABORT = 0, 1, 2
 
@@ -34,7 +34,7 @@ class Commits:
     def push(self, records: Rows) -> Rows:
         """The changes that these records commit, in the order of their commits."""
         if self._open:
-            ending = records[-2][records[-1] != CHANGE]
+            ending = taken(records[-2], np.flatnonzero(records[-1] != CHANGE))
             if len(self._open) < len(ending):  # the interpreter goes through the fewer
                 ending = ending[np.isin(ending, list(self._open))]
             if pieces := [piece for name in ending.tolist() for piece in self._open.pop(name, ())]:
@@ -42,10 +42,8 @@ class Commits:
                 self._count(earlier, -1)
                 records = [np.concatenate(pair) for pair in zip(earlier, records, strict=True)]
         *columns, names, marks = records
-        known = KeyMap(1, capacity=int(np.count_nonzero(marks)) + 64)
-        ids = known.add(names[None])
-        order, ends = _committed(ids, marks, known.id_limit)
-        undecided = np.flatnonzero(ends < 0)
+        ids, id_limit = _ids(names)
+        order, ends, undecided = _committed(ids, marks, id_limit)
         self.aborted_rows += int(np.count_nonzero(marks == CHANGE)) - len(order) - len(undecided)
         if len(undecided):
             undecided = undecided[np.argsort(ids[undecided], kind="stable")]
@@ -53,7 +51,7 @@ class Commits:
             self._count(held, 1)
             for piece in np.split(held, np.flatnonzero(np.diff(ids[undecided])) + 1, axis=1):
                 self._open.setdefault(int(piece[-2, 0]), []).append(piece.copy())
-        return [columns[0][ends[order]], *(column[order] for column in columns[1:])]
+        return [taken(columns[0], ends), *(taken(column, order) for column in columns[1:])]
 
     def held(self) -> list[Rows]:
         return [list(piece) for pieces in self._open.values() for piece in pieces]
@@ -63,22 +61,38 @@ class Commits:
         self.held_bytes += sign * records.nbytes
 
 
+def _ids(names: np.ndarray) -> tuple[np.ndarray, int]:
+    """Small numbers for the names, and one above them all. Names from a counter need no hash table."""
+    if len(names) and (span := int(names.max()) - int(least := names.min())) < 2 * len(names):
+        return names - least, span + 1
+    known = KeyMap(1, capacity=len(names) // 2)
+    return known.add(names[None]), known.id_limit
+
+
 @kernel
-def _committed(ids: np.ndarray, marks: np.ndarray, id_limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """The committed changes in order, and for each record the one that ends its transaction, or -1."""
-    next_end, ends, places = np.full(id_limit, -1), np.empty(len(ids), np.int64), np.zeros(len(ids), np.int64)
-    for i in range(len(ids) - 1, -1, -1):
-        if marks[i] != CHANGE:
-            next_end[ids[i]] = i
-        ends[i] = next_end[ids[i]]
-        if ends[i] > i and marks[ends[i]] == COMMIT:
-            places[ends[i]] += 1
+def _committed(ids: np.ndarray, marks: np.ndarray, id_limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The committed changes in order, the commit of each, and the changes whose transactions are still open.
+
+    Marks follow no pattern, so the loops do not branch on them.
+    """
+    count = len(ids)
+    next_end, ends = np.full(id_limit, count, np.uint32), np.empty(count, np.uint32)
+    places = np.zeros(count + 1, np.uint32)
+    for back in range(count):
+        i = np.uint64(count - 1 - back)
+        name, ending = np.uint64(ids[i]), marks[i] != CHANGE
+        ends[i] = next_end[name] = min(next_end[name], count - (back + 1) * ending)
+        places[ends[i]] += 1
     total = 0
-    for i in range(len(ids)):
-        places[i], total = total, total + places[i]
-    order = np.empty(total, np.int64)
-    for i in range(len(ids)):
-        if ends[i] > i and marks[ends[i]] == COMMIT:
-            order[places[ends[i]]] = i
-            places[ends[i]] += 1
-    return order, ends
+    for end in range(count + 1):  # a counting sort by the record that ends the transaction
+        places[end], total = total, total + places[end]
+    decided, order, commits = np.int64(places[count]), np.empty(count, np.int64), np.empty(count, np.int64)
+    for row, end in enumerate(ends):
+        order[places[end]] = row
+        places[end] += 1
+    kept = np.uint64(0)
+    for row in order[:decided]:
+        end = ends[np.uint64(row)]
+        order[kept], commits[kept] = row, end
+        kept += np.uint64((row != end) & (marks[end] == COMMIT))
+    return order[:kept], commits[:kept], order[decided:]

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamlab.kernels.hashing import GOLDEN
 from streamlab.kernels.jit import kernel
+from streamlab.kernels.machine import prefetch
 from streamlab.kernels.texts import NULL
 from streamlab.kernels.vectors import add_words, lower_words
 
@@ -15,12 +16,13 @@ KEY, ROWS, LOW, HIGH, LEAST, GREATEST = range(6)  # of a cell; the greatest is c
 SLICE, FIRST_ROW, NULLS = range(3)  # seldom touched, and so kept apart
 FEWEST_BITS, MOST_BITS = 12, 17
 _CELL_BYTES = 8 * (GREATEST + 1)
+_AHEAD_BYTES = 2048
 
 
 def condense(
     keys: np.ndarray, values: np.ndarray, cuts: np.ndarray, expected_keys: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The two parts of the cells, in the order of their first rows, and the cell of each row.
+    """The two parts of the cells, in the order of their first rows, and the cell of each row. `values` may be empty.
 
     >>> cells, _, of_rows = condense(np.array([7, 8, 7, 7]), np.array([1, 2, 4, 8]), np.array([0, 3, 4]), 2)
     >>> cells[:, [KEY, LOW]].tolist(), of_rows.tolist()
@@ -48,7 +50,9 @@ def _condense(
     for run in range(len(cuts) - 1):
         first = count  # a slot with an earlier cell is empty
         for i in range(np.uint64(cuts[run]), np.uint64(cuts[run + 1])):
-            key, value = keys[i], values[i]
+            prefetch(keys, 8 * np.int64(i) + _AHEAD_BYTES)
+            prefetch(values, 8 * np.int64(i) + _AHEAD_BYTES)
+            key, value = keys[i], values[i] if len(values) else NULL
             slot = (np.uint64(key) * GOLDEN) >> np.uint64(shift)
             while slots[slot] >= first and cells[np.uint64(slots[slot]), KEY] != key:
                 slot = (slot + np.uint64(1)) & mask

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from streamlab.data.arrays import mapped_table, save_table
 from streamlab.errors import UserError
 from streamlab.folders import input_bytes
 from streamlab.harness import tolerance
@@ -25,7 +26,7 @@ from streamlab.windows.driver import FEWEST_STEADY_ROWS, drive, start_peer
 from streamlab.windows.settings import WindowsSettings
 from streamlab.windows.workload import Workload
 
-WindowsTrial = Trial[WindowsSettings, Workload]
+_Trial = Trial[WindowsSettings, Workload]
 QUICK_EVENTS = 200_000
 REHEARSED_ROWS = 200
 REHEARSED_OVERLAP = 4
@@ -47,7 +48,7 @@ class WindowsFamily(Family[WindowsSettings, Workload]):
     }
     metrics: ClassVar[Mapping[str, Metric]] = {
         "anomalies": Metric("Anomalies", "", "lower", "Results that the right answer does not have."),
-        "anomaly_share": Metric("Share of anomalies", "", "lower", "Of the results given."),
+        "anomaly_share": Metric("Share of anomalies", "%", "lower", "Of the results given."),
         "missing_rows": Metric("Missing results", "", "lower", "Of the right answer, those never given."),
         "delay": Metric(
             "Delay in stream time", "", "lower", "The mean, from when a result is due; in seconds if times are dated."
@@ -73,7 +74,7 @@ class WindowsFamily(Family[WindowsSettings, Workload]):
     def build(self, settings: WindowsSettings, seeds: Seeds) -> Workload:
         return workload.build(settings.workload, seeds)
 
-    def tune(self, trial: WindowsTrial) -> Model:
+    def tune(self, trial: _Trial) -> Model:
         _check_length(trial)
         if not issubclass(trial.algorithm, Peer) or trial.workload.events < FEWEST_STEADY_ROWS:
             return trial.options
@@ -91,7 +92,7 @@ class WindowsFamily(Family[WindowsSettings, Workload]):
 
         return fastest(choices, prepared)
 
-    def rehearse(self, trial: WindowsTrial) -> None:
+    def rehearse(self, trial: _Trial) -> None:
         _check_length(trial)
         whole = trial.workload
         shapes = {(query.kind, query.keys, query.aggregates): query for query in whole.queries}.values()
@@ -105,14 +106,14 @@ class WindowsFamily(Family[WindowsSettings, Workload]):
         with suppress(UserError):  # a part of a sum may overflow where the whole does not
             drive(trial.algorithm(trial.options), small, REHEARSED_ROWS // 2, trial.meter, _compares_rows(trial))
 
-    def run(self, trial: WindowsTrial) -> Outcome:
+    def run(self, trial: _Trial) -> Outcome:
         batch_rows, with_rows = trial.settings.workload.batch_rows, _compares_rows(trial) or bool(trial.keep)
         outcome = drive(trial.algorithm(trial.options), trial.workload, batch_rows, trial.meter, with_rows)
         if trial.keep:
             trial.keep(outcome.answer.table())
         return outcome
 
-    def verify(self, trial: WindowsTrial, outcome: Outcome) -> str | None:
+    def verify(self, trial: _Trial, outcome: Outcome) -> str | None:
         right = _right(trial.workload, _compares_rows(trial))
         if outcome.metrics["late_rows"] != right.facts["late_rows"]:
             return f"{outcome.metrics['late_rows']:,} late rows where there are {right.facts['late_rows']:,}"
@@ -132,20 +133,20 @@ class WindowsFamily(Family[WindowsSettings, Workload]):
             }
         return problem
 
-    def right_rows(self, trial: WindowsTrial) -> pa.Table:
+    def right_rows(self, trial: _Trial) -> pa.Table:
         return _read(_right(trial.workload, with_rows=True))
 
     def cases(self, random: Random) -> Iterable[Case]:
         return cases.cases(random)
 
 
-def _check_length(trial: WindowsTrial) -> None:
+def _check_length(trial: _Trial) -> None:
     most = trial.options.most_events if isinstance(trial.options, Limited) else None
     if most and trial.workload.events > most:
         raise Skip(f"it is run on at most {most:,} events")
 
 
-def _compares_rows(trial: WindowsTrial) -> bool:
+def _compares_rows(trial: _Trial) -> bool:
     return not trial.algorithm.exact or needs_tolerance(trial.workload)
 
 
@@ -155,8 +156,7 @@ def _right(workload: Workload, with_rows: bool) -> Entry:
         with oracle.sorted_out(workload) as connection:
             answer.add(oracle.right_results(workload, connection), Texts())
             late_rows = oracle.late_rows(connection)
-        with pa.ipc.new_file(str(folder / _ROWS), (table := answer.table()).schema) as writer:
-            writer.write_table(table)
+        save_table(folder / _ROWS, answer.table())
         return {"digest": [answer.digest.rows, answer.digest.total], "late_rows": late_rows}
 
     recipe = [workload.name, workload.layout, workload.queries, workload.lateness, workload.keep_late, with_rows]
@@ -164,4 +164,4 @@ def _right(workload: Workload, with_rows: bool) -> Entry:
 
 
 def _read(right: Entry) -> pa.Table:
-    return pa.ipc.open_file(pa.memory_map(str(right.folder / _ROWS))).read_all()
+    return mapped_table(right.folder / _ROWS)

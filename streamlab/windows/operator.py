@@ -24,8 +24,9 @@ from streamlab.columns.types import INTEGER, TEXT
 from streamlab.columns.words import Column, encode
 from streamlab.errors import UserError
 from streamlab.harness.meters import Budget
-from streamlab.kernels.spans import arrow_values
-from streamlab.kernels.texts import Texts
+from streamlab.kernels.jit import kernel
+from streamlab.kernels.spans import arrow_values, valid_mask
+from streamlab.kernels.texts import NULL, Texts
 from streamlab.windowing.grid import END, MOST_TIME
 from streamlab.windowing.reorder import Reorder, Rows
 from streamlab.windows.algorithm import Job, WindowAlgorithm
@@ -99,7 +100,8 @@ class Windows:
         results = self._feed(parts)
         first = list(islice(results, 1))
         for array in unchecked:  # only now, when it is in the CPU's cache, but before any result is out
-            encode(array, INTEGER, self.texts)
+            if _integers(array).min(initial=0) == NULL:
+                encode(array, INTEGER, self.texts)
         if self.keep_late and len(late):
             yield Result(LATE, [column[late] for column in rows])
         yield from first
@@ -126,8 +128,9 @@ class Windows:
         if isinstance(batch, pa.RecordBatch):
             arrays, batch = batch.columns, []
             for column, (array, kind) in enumerate(zip(arrays, types, strict=True)):
-                if kind == INTEGER and array.type == kind.arrow and not array.null_count:
-                    batch.append(arrow_values(array.buffers()[1], np.int64)[array.offset :][: len(array)])
+                if kind == INTEGER and array.type == kind.arrow:
+                    words = _integers(array)
+                    batch.append(_with_nulls(words, valid_mask(array)) if array.null_count else words)
                     unchecked += [array] if column else []
                 else:
                     batch.append(encode(array, kind, self.texts))
@@ -160,3 +163,17 @@ class Windows:
                 return
             needed += [*words, *(rows[column] for rows in held)]
         vocabulary.retain(np.concatenate([np.empty(0, np.int64), *needed]))
+
+
+def _integers(array: pa.Array) -> np.ndarray:
+    """With any word in the place of a NULL."""
+    return arrow_values(array.buffers()[1], np.int64)[array.offset :][: len(array)]
+
+
+@kernel
+def _with_nulls(words: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Several times as fast as `np.where`, which branches."""
+    found = np.empty(len(words), np.int64)
+    for i in range(len(words)):
+        found[i] = (words[i] ^ NULL) * valid[i] ^ NULL
+    return found

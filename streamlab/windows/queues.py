@@ -20,7 +20,9 @@ import numpy as np
 
 from streamlab.kernels.jit import inline, kernel
 from streamlab.kernels.keymap import AHEAD, KeyMap, grown, prefetch_row
+from streamlab.kernels.machine import copy_bytes, load_int64, prefetch
 from streamlab.kernels.texts import NULL
+from streamlab.kernels.vectors import add_words, lower_words
 from streamlab.windowing.grid import END
 from streamlab.windowing.reorder import Rows
 from streamlab.windows.algorithm import Job
@@ -32,6 +34,7 @@ from streamlab.windows.queries import Aggregate
 BASE, SIZE, HEAD, TAIL, WANTED = range(5)  # of a ring
 POSITION, LINK, TREES = range(3)  # of an entry, before its partial aggregate
 FEWEST_PAIRS_TO_SWEEP = 4096
+PIECE_CELLS = 1 << 14
 _LINE_WORDS = 8
 
 
@@ -65,6 +68,8 @@ class Queues:
         self._partials = Partials(job.layout, aggregates, lead=TREES + len(distinct))
         self.horizon, self._most_entries = -END, most_entries
         """Entries before this position are not needed any more, nor are those of a key before its last so many."""
+        self.piece_rows = PIECE_CELLS
+        """About how many rows make `PIECE_CELLS` entries. More at once would push the queues out of the CPU's cache."""
         self.rings = np.zeros((0, WANTED + 1), np.int64)
         self.entries, self._used = self._arena(0), 0
         self._marks, self._stamp = np.zeros(0, np.int64), 1
@@ -80,14 +85,16 @@ class Queues:
     def append_slices(self, rows: Rows, cuts: np.ndarray, positions: np.ndarray) -> Cells:
         """Take rows of which those from `cuts[i]` to `cuts[i + 1]` are at `positions[i]`."""
         labels, column = self.groups.labels(rows), self._partials.condensed
-        found, rest, of_rows = condense(labels, labels if column is None else rows[column], cuts, len(self.groups.map))
+        found, rest, of_rows = condense(
+            labels, labels[:0] if column is None else rows[column], cuts, len(self.groups.map)
+        )
         groups, numbers = self.groups.ids_of(found[:, KEY]), np.empty(len(found), np.int64)
         cells = Cells(groups, positions[rest[:, SLICE]], rest[:, FIRST_ROW].copy(), numbers, of_rows)
         return self._add(rows, cells, found[:, ROWS].copy(), False, (found, rest))
 
     def _add(self, rows: Rows, cells: Cells, counts: np.ndarray, apart: bool, condensed: Sequence[np.ndarray]) -> Cells:
         self._settle()
-        partials = self._partials
+        partials, self.piece_rows = self._partials, PIECE_CELLS * len(cells.of_rows) // len(counts)
         if (places := partials.widen(rows)) is not None:
             narrow, self.entries = self.entries, self._arena(len(self.entries))
             self.entries[: self._used, places] = narrow[: self._used]
@@ -153,22 +160,16 @@ class Queues:
         return short[: _trim(self.rings, self.entries, groups, wanted, self.horizon, self._most_entries, short)]
 
     def _grow(self, groups: np.ndarray) -> None:
-        old, sizes = self.entries, self._sizes(groups)
+        old, sizes = self.entries, _sizes(self.rings, groups)
         if self._used + _padded(sizes).sum() > len(old):
             groups = self.groups.map.ids()
             self._trim(groups, 0)
-            sizes = self._sizes(groups)
+            sizes = _sizes(self.rings, groups)
             self.groups.map.remove(groups[sizes == 0])
             self.entries, self._used = self._arena(int(_padded(sizes).sum()) * 3 // 2 + len(self.rings) // 8), 0
         ends = self._used + np.cumsum(_padded(sizes))
         _move(self.rings, old, self.entries, groups, ends - _padded(sizes), sizes)
         self._used = int(ends[-1])
-
-    def _sizes(self, groups: np.ndarray) -> np.ndarray:
-        """The powers of two that hold what these rings have and are to get."""
-        rings = self.rings.take(groups, axis=0)
-        needed = rings[:, TAIL] - rings[:, HEAD] + rings[:, WANTED]
-        return np.where(needed > 0, np.int64(1) << np.frexp(needed - 1)[1], 0)
 
     def _arena(self, entries: int) -> np.ndarray:
         width = len(self._partials.blank)
@@ -249,7 +250,11 @@ def _trim(
 ) -> int:
     """Drop these groups' old entries and book new ones. Lists the groups whose rings are too small for that."""
     count = 0
-    for group in groups:
+    for i, group in enumerate(groups):
+        prefetch_row(rings, groups[min(i + 2 * AHEAD, len(groups) - 1)])
+        if not wanted:
+            soon = groups[min(i + AHEAD, len(groups) - 1)]
+            prefetch(entries, 8 * entries.shape[1] * np.int64(_place(rings, soon, rings[soon, HEAD])))
         head, tail = max(rings[group, HEAD], rings[group, TAIL] - most), rings[group, TAIL]
         if not wanted or tail - head + rings[group, WANTED] >= rings[group, SIZE]:  # else save the cache miss
             while head < tail and entries[_place(rings, group, head), POSITION] < horizon:
@@ -263,14 +268,29 @@ def _trim(
 
 
 @kernel
+def _sizes(rings: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The powers of two that hold what these rings have and are to get."""
+    sizes = np.empty(len(groups), np.int64)
+    for i, group in enumerate(groups):
+        needed = rings[group, TAIL] - rings[group, HEAD] + rings[group, WANTED]
+        size = 2
+        while size < needed:
+            size *= 2
+        sizes[i] = size if needed > 2 else needed
+    return sizes
+
+
+@kernel
 def _move(
     rings: np.ndarray, old: np.ndarray, new: np.ndarray, groups: np.ndarray, bases: np.ndarray, sizes: np.ndarray
 ) -> None:
+    size = 8 * old.shape[1]
     for i, group in enumerate(groups):
+        soon = groups[min(i + AHEAD, len(groups) - 1)]
+        prefetch_row(old, np.int64(_place(rings, soon, rings[soon, HEAD])))
         for number in range(rings[group, HEAD], rings[group, TAIL]):
             source, target = _place(rings, group, number), bases[i] + (number & (sizes[i] - 1))
-            for word in range(old.shape[1]):
-                new[target, word] = old[source, word]
+            copy_bytes(new, target * size, old, np.int64(source) * size, size)
         rings[group, BASE], rings[group, SIZE] = bases[i], sizes[i]
 
 
@@ -293,8 +313,7 @@ def _add_entries(
         if apart or number < rings[group, HEAD] or entries[place, POSITION] != cells.positions[cell]:
             number += 1
             place = _place(rings, group, number)
-            for word in range(len(blank)):
-                entries[place, word] = blank[word]
+            copy_bytes(entries, np.int64(place) * blank.nbytes, blank, 0, blank.nbytes)
             entries[place, POSITION], entries[place, LINK] = cells.positions[cell], number + 1
         entries[place, rows_at] += counts[cell]
         rings[group, TAIL], rings[group, WANTED] = number + 1, 0
@@ -302,11 +321,21 @@ def _add_entries(
     return places
 
 
+@inline
+def _absorb(entries: np.ndarray, place: np.uint64, other: np.uint64, rows_at: int, extremes_at: int) -> None:
+    """Combine one entry into another. Plain loops would be compiled for long rows, and take longer to start."""
+    width = entries.shape[1]
+    target, source = 8 * width * np.int64(place), 8 * width * np.int64(other)
+    for at in range(8 * rows_at, 8 * extremes_at, 8):
+        add_words(entries, target + at, (load_int64(entries, source + at),))
+    for at in range(8 * extremes_at, 8 * width, 16):
+        lower_words(entries, target + at, (load_int64(entries, source + at), load_int64(entries, source + at + 8)))
+
+
 @kernel
 def _combine(
     rings: np.ndarray, entries: np.ndarray, stretches: Stretches, rows_at: int, extremes_at: int, words: np.ndarray
 ) -> None:
-    first, middle, last = np.uint64(rows_at), np.uint64(extremes_at), np.uint64(entries.shape[1])
     for i, group in enumerate(stretches.groups):
         soon = min(i + AHEAD, len(stretches.groups) - 1)
         expect(rings, entries, stretches.groups[soon], stretches.starts[soon])
@@ -319,10 +348,8 @@ def _combine(
         while back >= 0:
             later, place = place, np.uint64(back)
             back, entries[place, LINK] = entries[place, LINK], end
-            for word in range(first, last):
-                one, other = entries[place, word], entries[later, word]
-                entries[place, word] = one + other if word < middle else min(one, other)
-        for word in range(first, last):
+            _absorb(entries, place, later, rows_at, extremes_at)
+        for word in range(np.uint64(rows_at), np.uint64(entries.shape[1])):
             words[word, i] = entries[place, word]
 
 

@@ -108,7 +108,7 @@ class _GridCopy(_Copy):
         layout, aggregates, groups = self.job.layout, self.query.aggregates, Groups(self.query.keys)
         labels, column = groups.labels(window), Partials(layout, aggregates).condensed
         cuts = np.array([0, len(labels)])
-        *condensed, cells = condense(labels, labels if column is None else window[column], cuts, len(labels) // 16)
+        *condensed, cells = condense(labels, labels[:0] if column is None else window[column], cuts, len(labels) // 16)
         sets, count = groups.ids_of(condensed[0][:, KEY]) - 1, len(groups.map)
         values = summarize(layout, aggregates, cells, count, window, (sets, *condensed))
         return [*groups.keys(groups.map.ids()), np.full(count, start), np.full(count, end), *values]

@@ -45,7 +45,14 @@ class SharedSlices(WindowAlgorithm):
 
     def push(self, rows: Rows, watermark: int) -> Iterator[Result]:
         for stage in self._stages:
-            yield from stage.push(rows, watermark)
+            times, low = rows[0], 0
+            while low + 2 * (step := stage.queues.piece_rows) <= len(times):
+                high = int(times.searchsorted(times[low + step], "right"))
+                if high == len(times):
+                    break
+                yield from stage.push([column[low:high] for column in rows], int(times[high]))
+                low = high
+            yield from stage.push([column[low:] for column in rows], watermark)
 
     def words(self, column: int) -> list[np.ndarray]:
         return [words for stage in self._stages for words in stage.words(column)]

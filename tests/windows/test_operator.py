@@ -155,6 +155,7 @@ def test_results_are_right_and_depend_on_neither_ties_nor_batches(kind, window, 
         draw = random.Random(f"{window}{seed}")
         rows = random_rows(draw)
         queries = [random_query(draw, draw.choice(KINDS) if window == "mixed" else window) for _ in range(4)]
+        monkeypatch.setattr(queues, "PIECE_CELLS", draw.choice([9, 9999]))
         whole = run(rows, queries, kind=kind)
         assert rounded(whole) == rounded(right(rows, queries)), seed
         lateness = draw.choice([0, 0, 4])
@@ -238,9 +239,10 @@ def test_a_row_needs_a_time(rows):
         sums(rows, "time", 2, 2, lateness=9)
 
 
-def test_the_least_integer_is_not_taken_for_null():
+@pytest.mark.parametrize("other", [1, None])
+def test_the_least_integer_is_not_taken_for_null(other):
     with pytest.raises(UserError, match="out of range"):
-        sums([(0, -(2**63)), (9, 1)], "time", 2, 2)
+        sums([(0, -(2**63)), (9, other)], "time", 2, 2)
 
 
 @pytest.mark.parametrize("kind", [SharedSlices, Recompute])
@@ -261,12 +263,14 @@ def test_results_come_as_soon_as_they_are_final_and_peeking_changes_nothing():
 
 
 @pytest.mark.parametrize("step", [1, 2, 3, 99])
-def test_only_whole_committed_transactions_show(step):
+@pytest.mark.parametrize("spread", [1, -(2**59)])
+def test_only_whole_committed_transactions_show(step, spread):
     log = [
         *[(None, 1, 7, CHANGE), (None, 2, 8, CHANGE), (None, 4, 7, CHANGE), (None, 8, 9, CHANGE)],
         *[(None, None, 8, ABORT), (5, None, 7, COMMIT), (None, 16, 7, CHANGE), (None, 32, 8, CHANGE)],
         *[(6, None, 8, COMMIT), (6, None, 7, COMMIT), (None, 64, 8, CHANGE)],
     ]
+    log = [(time, value, name * spread, mark) for time, value, name, mark in log]
     assert sums(log, "trailing", 10, transactions=True, step=step) == [(5, 5), (6, 53)]
 
 

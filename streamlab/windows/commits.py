@@ -84,8 +84,8 @@ def _committed(ids: np.ndarray, marks: np.ndarray, id_limit: int) -> tuple[np.nd
         ends[i] = next_end[name] = min(next_end[name], count - (back + 1) * ending)
         places[ends[i]] += 1
     total = 0
-    for end in range(count + 1):  # a counting sort by the record that ends the transaction
-        places[end], total = total, total + places[end]
+    for at in range(count + 1):  # a counting sort by the record that ends the transaction
+        places[at], total = total, total + places[at]
     decided, order, commits = np.int64(places[count]), np.empty(count, np.int64), np.empty(count, np.int64)
     for row, end in enumerate(ends):
         order[places[end]] = row

@@ -287,7 +287,7 @@ def _move(
     size = 8 * old.shape[1]
     for i, group in enumerate(groups):
         soon = groups[min(i + AHEAD, len(groups) - 1)]
-        prefetch_row(old, np.int64(_place(rings, soon, rings[soon, HEAD])))
+        prefetch_row(old, int(np.int64(_place(rings, soon, rings[soon, HEAD]))))
         for number in range(rings[group, HEAD], rings[group, TAIL]):
             source, target = _place(rings, group, number), bases[i] + (number & (sizes[i] - 1))
             copy_bytes(new, target * size, old, np.int64(source) * size, size)

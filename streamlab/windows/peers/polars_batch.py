@@ -56,7 +56,12 @@ class PolarsBatch(Peer):
         )
         long_panes = all(span // math.gcd(*query.grid[:2]) < len(events) // 2000 for query in queries)
         ways = [False, True][: 1 + long_panes] if self.options.by_pane is None else [self.options.by_pane]
-        return [self.Options(formulation=each, by_pane=way) for each in tried for way in ways]
+        tumbles = any(query.grid.size == query.grid.slide for query in queries)
+        return [
+            self.Options(formulation=each, by_pane=way)
+            for each in tried
+            for way in (ways if tumbles or each != "direct" else ways[:1])  # that has no panes
+        ]
 
     def answer(self) -> Iterator[Result]:
         events, queries = self._events(), self.job.queries

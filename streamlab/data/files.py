@@ -216,7 +216,10 @@ class CsvFile(TableFile):
 
     def _read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         source = str(self.path)
-        return _parse_ahead(self._blocks(), lambda block: [delimited.parse_block(block, self.layout, source, columns)])
+        return self.parsed(lambda block: [delimited.parse_block(block, self.layout, source, columns)])
+
+    def parsed(self, parse: Callable[[Block], list[pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
+        return _parse_ahead(self._blocks(), parse)
 
     def place(self, row: int) -> str:
         source = str(self.path)

@@ -39,25 +39,13 @@ def csv_lines(columns: Sequence[pa.Array], separator: str = ",") -> memoryview:
     return letters(_separated(fields, separator, "\n"))
 
 
-def csv_fields(columns: Sequence[pa.Array], separator: str, end: str = "") -> pa.Array:
-    """For each row, a part of a line of several fields, as `csv_lines` spells it."""
+def csv_fields(columns: Sequence[pa.Array], separator: str, end: str) -> pa.Array:
+    """For each row, a part of a line of several fields as `csv_lines` spells it, and then `end`."""
     return _separated([_quoted(spelled(column), column.type, separator) for column in columns], separator, end)
 
 
-def csv_halves(left: pa.Array, right: pa.Array, separator: str, right_fields: int) -> memoryview:
-    r"""Lines of two `csv_fields`, of which the right one ends the line. Where it is NULL, all its fields are.
-
-    >>> right = csv_fields([pa.array(["a,b"]), pa.array([2])], ",", "\n").take([0, None])
-    >>> bytes(csv_halves(csv_fields([pa.array(["x", None])], ","), right, ",", 2))
-    b'x,"a,b",2\n,,\n'
-    """
-    padding = pc.JoinOptions("replace", separator * (right_fields - 1) + "\n")
-    return letters(pc.binary_join_element_wise(left, right, _text(separator), options=padding))
-
-
 def _separated(fields: list[pa.Array], separator: str, end: str) -> pa.Array:
-    last = _concat(fields[-1], end) if end else fields[-1]
-    return pc.binary_join_element_wise(*fields[:-1], last, _text(separator), options=_AS_EMPTY)
+    return pc.binary_join_element_wise(*fields[:-1], concat(fields[-1], end), _text(separator), options=_AS_EMPTY)
 
 
 def json_lines(columns: Sequence[pa.Array], names: Sequence[str]) -> memoryview:
@@ -87,7 +75,7 @@ def spelled(array: pa.Array) -> pa.Array:
         text = pc.replace_substring_regex(text, _ENDLESS, r"\1infinity")
     if pa.types.is_floating(type):
         whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
-        return pc.if_else(whole, _concat(text, ".0"), text) if whole.true_count else text
+        return pc.if_else(whole, concat(text, ".0"), text) if whole.true_count else text
     if pa.types.is_decimal(type) and _holds(text, b"E"):
         return _each(array, "{:f}".format)
     if pa.types.is_duration(type):
@@ -121,7 +109,7 @@ def _quoted(text: pa.Array, type: pa.DataType, separator: str) -> pa.Array:
         return text
     if not quoted.true_count:
         return text
-    return pc.if_else(quoted, _concat('"', pc.replace_substring(text, '"', '""'), '"'), text)
+    return pc.if_else(quoted, concat('"', pc.replace_substring(text, '"', '""'), '"'), text)
 
 
 def _json(array: pa.Array) -> pa.Array:
@@ -131,16 +119,16 @@ def _json(array: pa.Array) -> pa.Array:
         text = _json_object(array.flatten(), [field.name for field in type], "}") if type.num_fields else _text("{}")
     elif pa.types.is_map(type):
         names = _json(spelled(array.keys))
-        pairs = pa.ListArray.from_arrays(array.offsets, _concat(names, ":", _json(array.items)))
-        text = _concat("{", pc.binary_join(pairs, _text(",")), "}")
+        pairs = pa.ListArray.from_arrays(array.offsets, concat(names, ":", _json(array.items)))
+        text = concat("{", pc.binary_join(pairs, _text(",")), "}")
     elif pa.types.is_nested(type):
         ends = pc.cumulative_sum(pc.coalesce(pc.list_value_length(array).cast(pa.int32()), _zero()[0]))
         items = pa.ListArray.from_arrays(pa.concat_arrays([_zero(), ends]), _json(array.flatten()))
-        text = _concat("[", pc.binary_join(items, _text(",")), "]")
+        text = concat("[", pc.binary_join(items, _text(",")), "]")
     elif pa.types.is_floating(type):
         text = spelled(array)
         if (finite := pc.is_finite(array.cast(pa.float64()))).false_count:  # JSON has no such numbers
-            text = pc.if_else(finite, text, _concat('"', text, '"'))
+            text = pc.if_else(finite, text, concat('"', text, '"'))
     elif is_number(type) or pa.types.is_boolean(type):
         text = spelled(array)
     else:
@@ -150,7 +138,7 @@ def _json(array: pa.Array) -> pa.Array:
         else:
             for letter in '\\"':
                 text = pc.replace_substring(text, letter, "\\" + letter) if _holds(text, letter.encode()) else text
-            text = _concat('"', text, '"')
+            text = concat('"', text, '"')
     if array.null_count or isinstance(text, pa.Scalar):
         return pc.if_else(array.is_valid(), text, _text("null"))
     return text
@@ -160,12 +148,12 @@ def _json_object(columns: Sequence[pa.Array], names: Sequence[str], end: str) ->
     parts: list[str | pa.Array] = []
     for name, column in zip(names, columns, strict=True):
         parts += [("," if parts else "{") + json.dumps(name, ensure_ascii=False) + ":", _json(column)]
-    return _concat(*parts, end)
+    return concat(*parts, end)
 
 
-def _concat(*parts: str | pa.Array) -> pa.Array:
+def concat(*parts: str | pa.Array, null: str = "") -> pa.Array:
     arrow = [_text(part) if isinstance(part, str) else part for part in parts]
-    return pc.binary_join_element_wise(*arrow, _text(""), options=_AS_EMPTY)
+    return pc.binary_join_element_wise(*arrow, _text(""), options=pc.JoinOptions("replace", null))
 
 
 def _each(array: pa.Array, spell: Callable[[Any], str]) -> pa.Array:

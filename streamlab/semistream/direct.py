@@ -7,34 +7,28 @@
 {'plane': ['2', '1.0', '3'], 'seats': [180, 50, None]}
 """
 
-import dataclasses
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import islice
+from copy import copy
 from pathlib import Path
 from typing import Literal, Protocol
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from streamlab.data.arrays import first_true, split
+from streamlab.data.arrays import split
 from streamlab.data.feed import Feed
 from streamlab.data.files import BATCH_ROWS, ArrowTable, TableFile, open_table
-from streamlab.data.joinkeys import KeyKind, canonical_key, key_kinds, misfits
+from streamlab.data.halves import left_halves, whole_lines
 from streamlab.data.output import Output, write_lines
 from streamlab.data.pipes import Pipe
-from streamlab.data.spelled import csv_fields, csv_halves
-from streamlab.data.survey import Trait
-from streamlab.data.values import plain_integers
 from streamlab.errors import UserError
 from streamlab.semistream import held
 from streamlab.semistream.sides import Keyed, Side, joined_names
+from streamlab.semistream.streamkeys import StreamKey
 
 MEMORY_BYTES = 256_000_000
 LEAST_MEMORY_BYTES = 10_000
-_KIND_WORDS = {"integer": "numbers", "number": "numbers", "time": "dates", "boolean": "true and false"}
 
 
 class _Engine(Protocol):
@@ -66,7 +60,7 @@ class StreamJoin:
         self._live = isinstance(stream, Pipe | pa.Schema)
         if isinstance(stream, pa.Schema):
             stream = ArrowTable(pa.Table.from_batches([], stream), "the stream")
-        self._stream, self._tell = stream, tell
+        self._stream = stream
         own_names, names = [stream.column(own) for own, _ in keys], [other for _, other in keys]
 
         file, small, room = None, None, min(memory_bytes, held.MOST_BYTES)
@@ -82,9 +76,9 @@ class StreamJoin:
             file = RelationFile(Path(relation), names)
             table = file.table
 
-        self._relation_name = str(table.path)
-        self._keys, kinds = zip(*map(partial(self._key, table), own_names, names), strict=True)
-        side = Side.of(table, names, kinds).without_keys()
+        pairs = zip(own_names, names, strict=True)
+        self._keys = [StreamKey(stream, own, table, other, self._live, tell) for own, other in pairs]
+        side = Side.of(table, names, [key.relation_kind for key in self._keys]).without_keys()
         types = [*stream.schema.types, *side.carried.types]
         self.schema = pa.schema(zip(joined_names(stream.columns, side.carried.names), types, strict=True))
 
@@ -114,14 +108,12 @@ class StreamJoin:
     def _write_halves(self, output: Output, separator: str) -> None:
         """From CSV to CSV, each side's row goes through the join as one field: its half of the output's line."""
         engine, right_fields = self._sorted(self._side._replace(separator=separator)), len(self._side.carried)
-        lefts = (
-            Keyed(keys, pa.RecordBatch.from_arrays([csv_fields(batch.columns, separator)], ["left"]))
-            for keys, batch in self._keyed(self._stream.pieces())
-        )
+        batches = left_halves(self._stream, list({key.name for key in self._keys}), separator)
+        lefts = (Keyed(keys, batch.select([-1])) for keys, batch in self._keyed(batches))
         with Feed(engine.run(lefts, self._live), 4) as halves, output.opened() as file:
             write_lines(file, self.schema, output.suffix)
             for left, right in halves:
-                file.write(csv_halves(left, right, separator, right_fields))
+                file.write(whole_lines(left, right, separator, right_fields))
                 file.flush()
 
     def _sorted(self, side: Side) -> _Engine:
@@ -132,138 +124,13 @@ class StreamJoin:
         stored = file.prepared(side, memory, self._progress) if file else prepare_table(self._table, side, memory)
         return LiveJoin(stored, side.payload_types, self._left, memory)
 
-    def _key(self, relation: TableFile, own: str, other: str) -> tuple["_StreamKey", KeyKind]:
-        """How to read the stream's keys, and the relation's. The second changes with the stream only if it must."""
-        if self._live:
-            (kind,) = key_kinds([(relation, [other])])
-            if not isinstance(self._stream, Pipe):
-                return _StreamKey(own, kind), kind
-            if kind.name == "text":
-                self._check_text(self._stream, own, relation, other)
-            return _StreamKey(own, _as_spelled(kind, self._stream, own)), kind
-
-        def surveyed() -> KeyKind:
-            return key_kinds([(self._stream, [own]), (relation, [other])])[0]
-
-        def as_integers() -> KeyKind:
-            return dataclasses.replace(surveyed(), name="integer")
-
-        if integers := _integer_kind(relation, other):
-            if _opens_with_digits(self._stream, own):
-                return _StreamKey(own, integers, settle=as_integers), integers
-            if surveyed().name in ("integer", "number"):
-                return _StreamKey(own, as_integers()), integers
-        kind = surveyed()
-        return _StreamKey(own, kind), kind
-
-    def _check_text(self, pipe: Pipe, own: str, relation: TableFile, other: str) -> None:
-        """Warns where the pipe's first rows, were they a file, would be refused or would not be compared as text."""
-        rows = pa.Table.from_batches(pipe.first, pipe.schema)
-        try:
-            (kind,) = key_kinds([(ArrowTable(rows, str(pipe.path)), [own]), (relation, [other])])
-        except UserError as error:  # later rows may do better
-            self._tell(f"to judge by the first rows, {error}")
-            return
-        if kind.name != "text" and (example := _missed_as_text(rows[own], kind, relation, other)):
-            self._tell(
-                f"the keys of {relation.path} include words or codes, so a pipe's are compared as text, and "
-                f"{example[0]!r} does not match {example[1]!r}; write both alike, or read the stream from a file"
-            )
-
     def _keyed(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Keyed]:
-        checks = list(map(dataclasses.replace, self._keys))
+        keys = list(map(copy, self._keys))  # each run has its own findings
         for whole in batches:
             for batch in split(whole, BATCH_ROWS):
-                keys = [check.canonical(batch[check.name]) for check in checks]
-                for check, key in zip(checks, keys, strict=True):
-                    if check.add(batch[check.name], key):
-                        self._tell(f"{self._mismatch(check)}; such keys match nothing")
-                yield Keyed(keys, batch)
-        for check in checks:
-            if check.example is not None and not check.any_fit:
-                raise UserError(
-                    f"no keys can match: {self._mismatch(check)}; choose other columns, or write both alike"
-                )
-
-    def _mismatch(self, check: "_StreamKey") -> str:
-        return (
-            f"column {check.name!r} of {self._stream.path} holds {check.example!r}, "
-            f"but the keys of {self._relation_name} are {_KIND_WORDS[check.kind.name]}"
-        )
-
-
-@dataclasses.dataclass
-class _StreamKey:
-    """Reads a key column, and watches for keys that are not of the relation's sort. 1.5 is of the sort of integers.
-
-    Bare digits match a relation's integers by value, whatever else the column holds. So a file that opens with them is
-    not surveyed beforehand: `settle` does that once another key turns up, and gives the kind for the rest.
-    """
-
-    name: str
-    kind: KeyKind
-    settle: Callable[[], KeyKind] | None = None
-    example: str | None = None
-    any_fit: bool = False
-
-    def canonical(self, written: pa.Array) -> pa.Array:
-        if self.settle:
-            if (integers := plain_integers(written)) is not None:
-                return integers
-            self.kind, self.settle = self.settle(), None
-        return canonical_key(written, self.kind)
-
-    def add(self, written: pa.Array, canonical: pa.Array) -> bool:
-        """Whether these keys hold the first misfit."""
-        self.any_fit |= canonical.null_count < len(canonical)
-        if self.example is not None or self.kind.name == "text" or canonical.null_count == written.null_count:
-            return False
-        sort = dataclasses.replace(self.kind, name="number") if self.kind.name == "integer" else self.kind
-        if len(found := misfits(written.filter(canonical.is_null()), sort)):
-            self.example = str(found[0].as_py())[:40]
-        return self.example is not None
-
-
-def _integer_kind(relation: TableFile, name: str) -> KeyKind | None:
-    """The kind of a relation's keys if they are integers, with no codes among them."""
-    with suppress(UserError):  # the stream may yet settle what the relation leaves open
-        (kind,) = key_kinds([(relation, [name])])
-        if kind.name == "integer" and kind.strict:
-            return kind
-    return None
-
-
-def _opens_with_digits(stream: TableFile, name: str) -> bool:
-    if stream.schema.field(name).type != pa.string():
-        return False
-    firsts = (batch[0].drop_null() for batch in islice(stream.pieces([name], 64), 1))
-    return any(len(keys) and plain_integers(keys) is not None for keys in firsts)
-
-
-def _as_spelled(kind: KeyKind, pipe: Pipe, name: str) -> KeyKind:
-    """The relation's kind, with the pipe's own decimal mark or order of day and month if its first rows show one."""
-    if kind.name in ("text", "boolean") or not (survey := pipe.surveys([name]).get(name)):
-        return kind
-    if kind.name == "time":
-        shown = {Trait.DAY_FIRST, Trait.MONTH_FIRST}.intersection(survey.examples)
-        return dataclasses.replace(kind, day_first=pipe.spelling(name, pa.date32()).day_first) if shown else kind
-    marks = {Trait.DECIMAL_POINT, Trait.DECIMAL_COMMA, Trait.UNCLEAR_POINT, Trait.UNCLEAR_COMMA}
-    if marks.intersection(survey.examples):
-        return dataclasses.replace(kind, decimal_mark=pipe.spelling(name, pa.float64()).decimal_mark)
-    return kind
-
-
-def _missed_as_text(keys: pa.ChunkedArray, kind: KeyKind, relation: TableFile, name: str) -> tuple[str, str] | None:
-    """One of the keys and one of the relation's that are equal by `kind`, but not as text."""
-    values, texts = canonical_key(keys, kind), canonical_key(keys, KeyKind("text"))
-    for batch in relation.batches([name]):
-        places = pc.index_in(canonical_key(batch[0], kind), values, skip_nulls=True)
-        own, others = texts.take(places), canonical_key(batch[0], KeyKind("text"))
-        if (at := first_true(pc.not_equal(own, others))) is not None:
-            return own[at].as_py(), others[at].as_py()
-        if places.null_count < len(places):  # they are spelled alike, and the rest need not be read
-            break
-    return None
+                yield Keyed([key.canonical(batch) for key in keys], batch)
+        for key in keys:
+            key.check_any_fit()
 
 
 def _if_small(table: TableFile, memory_bytes: int) -> pa.RecordBatch | None:

@@ -18,7 +18,7 @@ class Side(NamedTuple):
     carried: pa.Schema
     """The columns that come out."""
     separator: str | None = None
-    """If given, they are carried as one: the end of a line of CSV."""
+    """If given, they are carried as one: the right half of a line of CSV."""
 
     @classmethod
     def of(cls, table: "TableFile", key_names: Sequence[str], kinds: Sequence["KeyKind"]) -> "Side":
@@ -32,10 +32,10 @@ class Side(NamedTuple):
         return [pa.string()] if self.separator else self.carried.types
 
     def payload(self, batch: pa.RecordBatch) -> list[pa.Array]:
-        from streamlab.data.spelled import csv_fields
+        from streamlab.data.halves import right_halves
 
         columns = [batch[name] for name in self.carried.names]
-        return [csv_fields(columns, self.separator, "\n")] if self.separator else columns
+        return [right_halves(columns, self.separator)] if self.separator else columns
 
     def keys(self, batch: pa.RecordBatch) -> list[pa.Array]:
         from streamlab.data.joinkeys import canonical_key

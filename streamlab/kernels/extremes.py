@@ -10,7 +10,8 @@ import numpy as np
 
 from streamlab.kernels.jit import inline, kernel
 from streamlab.kernels.keymap import Bag, Zeros, grown
-from streamlab.kernels.texts import NULL, Texts, text_before
+from streamlab.kernels.text_loops import text_before
+from streamlab.kernels.texts import NULL, Texts
 
 _GROUP, _VALUE, _CHILD, _NEXT, _PREVIOUS = 0, 1, 3, 4, 5  # a first child's previous node is its parent
 

@@ -5,9 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlab.kernels.jit import kernel
-from streamlab.kernels.machine import copy_bytes
-
 NULL_LENGTH = -1
 
 
@@ -88,8 +85,8 @@ def valid_mask(array: Any) -> np.ndarray:
     return np.unpackbits(bits, count=skip + len(array), bitorder="little")[skip:].view(np.bool_)
 
 
-@kernel
 def copy_spans(spans: Spans, target: np.ndarray, positions: np.ndarray) -> None:
     """Copy each value to its position in `target`."""
-    for i in range(len(positions)):
-        copy_bytes(target, positions[i], spans.data, spans.starts[i], max(spans.lengths[i], 0))
+    from streamlab.kernels import text_loops
+
+    text_loops.copy(spans, target, positions)

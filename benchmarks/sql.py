@@ -1,21 +1,20 @@
 """Times queries through the SQL engine beside their operators under `streamlab run`, and a short script as a process.
 
-    python benchmarks/sql.py FOLDER [--only NAME]... [--repetitions 3] [--scale 1.0] [--cold]
+    python benchmarks/sql.py FOLDER [--only NAME]... [--repetitions 3] [--scale 1.0]
 
 Both sides get the same rows, already in memory, and digest every row that they give. The engine gets the batches that
-`streamlab sql` would, and each family its own default. Turns alternate, and the figures are medians. The target is half
-the operator's rate. Exits with 1 if the two sides give different numbers of rows.
+`streamlab sql` would, and each family its own default. The engine's turns lie before and after the family's, and the
+figures are medians. The target is half the operator's rate. Exits with 1 if the sides give different numbers of rows.
 
-`script` times examples/sql/orders.sql and windows.sql as whole processes; with `--cold`, also with no compiled kernels.
+`script` times examples/sql/orders.sql and windows.sql as whole processes, with and without compiled kernels.
 """
 
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +22,10 @@ import click
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from processes import STREAMLAB, timed
 
 import streamlab
+from streamlab import heap
 from streamlab.data.files import BATCH_ROWS
 from streamlab.harness.digest import Digest
 from streamlab.sql.engine import Engine
@@ -122,12 +123,12 @@ def view(parents: Path, children: Path, rows: int) -> Case:
     }
     script = "".join(f"CREATE TABLE {name} (time INT, key INT, value INT);" for name in ("p", "c", "spare"))
     spans = [f"time BETWEEN {rows * turn} AND {rows * (turn + 1) - 1}" for turn in range(10)]
-    timed = [f"DELETE FROM c WHERE {span}; INSERT INTO c FROM spare WHERE {span};" for span in spans]
+    changes = [f"DELETE FROM c WHERE {span}; INSERT INTO c FROM spare WHERE {span};" for span in spans]
     return Case(
         {"family": "views", "workload": workload, "algorithms": ["counting"]},
         f"{script} CREATE MATERIALIZED VIEW v AS {VIEW}",
         {"p": parents, "c": children, "spare": children},
-        "".join(timed),
+        "".join(changes),
         20 * rows,
     )
 
@@ -150,13 +151,13 @@ def cases(folder: Path, scale: float) -> dict[str, Any]:
     }
 
 
-def through_run(case: Case, folder: Path) -> tuple[float, int]:
+def through_run(case: Case, folder: Path, repetitions: int) -> list[tuple[float, int]]:
     with tempfile.TemporaryDirectory(dir=folder) as out, Path(os.devnull).open("w") as silent:
         with redirect_stdout(silent), redirect_stderr(silent):
-            (trial,) = streamlab.run(case.config | {"repetitions": 1}, out=Path(out, "run")).trials.itertuples()
-        if trial.status != "ok":
-            raise click.ClickException(f"the trial is {trial.status}: {trial.error}")
-        return trial.service_rate, trial.rows_out
+            trials = streamlab.run(case.config | {"repetitions": repetitions}, out=Path(out, "run")).trials
+        for trial in trials[trials.status != "ok"].itertuples():
+            raise click.ClickException(f"a trial is {trial.status}: {trial.error}")
+        return list(zip(trials.service_rate, trials.rows_out, strict=True))
 
 
 def through_sql(case: Case, inputs: dict[str, pa.Table]) -> tuple[float, int]:
@@ -174,14 +175,14 @@ def through_sql(case: Case, inputs: dict[str, pa.Table]) -> tuple[float, int]:
     return rows / (time.perf_counter() - start), sink.digest.rows
 
 
-def script_seconds(name: str, cache: str | None = None) -> float:
+def script_seconds(name: str, folder: Path, runs: int) -> list[float]:
+    """The first run has no compiled kernels."""
     arguments = (ROOT / "examples/sql" / name).read_text().splitlines()[0].split("streamlab ")[1].split()
-    settings = os.environ | ({"STREAMLAB_CACHE": cache} if cache else {})
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "streamlab", *arguments], cwd=ROOT, env=settings, check=True, capture_output=True
-    )
-    return time.perf_counter() - start
+    with tempfile.TemporaryDirectory(dir=folder.absolute()) as fresh, chdir(ROOT):
+        done = [timed([*STREAMLAB, *arguments], Path(fresh)) for _ in range(runs)]
+    if failure := max(each.failure for each in done):
+        raise click.ClickException(f"{name}: {failure}")
+    return [each.seconds for each in done]
 
 
 @click.command(help=__doc__)
@@ -189,8 +190,8 @@ def script_seconds(name: str, cache: str | None = None) -> float:
 @click.option("--only", multiple=True)
 @click.option("--repetitions", default=3)
 @click.option("--scale", default=1.0)
-@click.option("--cold", is_flag=True)
-def main(folder: Path, only: tuple[str, ...], repetitions: int, scale: float, cold: bool) -> None:
+def main(folder: Path, only: tuple[str, ...], repetitions: int, scale: float) -> None:
+    heap.settle()  # as a trial does
     folder.mkdir(parents=True, exist_ok=True)
     alike = True
     for name, make in cases(folder.absolute(), scale).items():
@@ -199,19 +200,20 @@ def main(folder: Path, only: tuple[str, ...], repetitions: int, scale: float, co
         case = make()
         inputs = {name: pq.read_table(file).combine_chunks() for name, file in case.files.items()}
         through_sql(case, inputs)  # loads the kernels, as a trial's rehearsal does
-        turns = [(*through_run(case, folder), *through_sql(case, inputs)) for _ in range(repetitions)]
-        operator, operator_rows, own, own_rows = map(statistics.median, zip(*turns, strict=True))
-        ratio = statistics.median(turn[2] / turn[0] for turn in turns)
+        before = [through_sql(case, inputs) for _ in range(repetitions // 2)]
+        trials = through_run(case, folder, repetitions)
+        turns = before + [through_sql(case, inputs) for _ in range(repetitions - len(before))]
+        operator, operator_rows = map(statistics.median, zip(*trials, strict=True))
+        own, own_rows = map(statistics.median, zip(*turns, strict=True))
+        ratio = own / operator
         alike &= (same := bool(case.timed) or operator_rows == own_rows)
         verdict = ("holds" if ratio >= 0.5 else "FAILS") + ("" if same else f"; {own_rows} rows for {operator_rows}")
         print(
             f"{name:12} run {operator / 1e6:7.2f} M/s   sql {own / 1e6:7.2f} M/s   {ratio:.2f}×   {verdict}", flush=True
         )
     for name in ("orders.sql", "windows.sql") if not only or "script" in only else ():
-        script_seconds(name)
-        line = f"{name:12} {statistics.median(script_seconds(name) for _ in range(repetitions)):.2f} s"
-        with tempfile.TemporaryDirectory(dir=folder) as cache:
-            print(line + (f"; first run {script_seconds(name, cache):.1f} s" if cold else ""), flush=True)
+        first, *later = script_seconds(name, folder, repetitions + 1)
+        print(f"{name:12} {statistics.median(later):.2f} s; first run {first:.1f} s", flush=True)
     sys.exit(not alike)
 
 

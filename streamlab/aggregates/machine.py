@@ -21,7 +21,7 @@ from streamlab.aggregates import runtime
 from streamlab.aggregates.faults import CAUSES, Cause, Fault
 from streamlab.aggregates.generation import generate
 from streamlab.aggregates.program import Aggregate, Frame
-from streamlab.aggregates.values import word_of
+from streamlab.expressions.evaluation import word_of
 from streamlab.folders import cache_folder
 from streamlab.kernels.keymap import Zeros, grown
 from streamlab.kernels.texts import Texts

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlab.aggregates.program import SUBQUERIES, Cell, Query, Select, Table, can_fail, cells
-from streamlab.aggregates.values import from_words, function_for, order_of, word_of
+from streamlab.aggregates.values import from_words, function_for, order_of
 from streamlab.columns.types import FLOAT, TEXT, Type
+from streamlab.expressions.evaluation import word_of
 from streamlab.expressions.tree import Expression
 from streamlab.kernels.texts import Texts
 

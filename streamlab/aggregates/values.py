@@ -17,7 +17,6 @@ from streamlab.columns.words import float_words
 from streamlab.errors import UserError
 from streamlab.expressions.evaluation import Batch, evaluate
 from streamlab.expressions.tree import Expression, column
-from streamlab.kernels.spans import Spans
 from streamlab.kernels.texts import NULL, Texts
 
 NAN = "NaN"
@@ -38,12 +37,6 @@ def to_words(values: Sequence[Any], kind: Type) -> np.ndarray:
         return np.array([NULL if value is None else value for value in values], np.int64)
     words = float_words(np.array([float(value or 0) for value in values], np.float64))
     return np.where([value is None for value in values], NULL, words).astype(np.int64)
-
-
-def word_of(constant: int | str | None, texts: Texts) -> int:
-    if isinstance(constant, str):
-        return int(texts.encode(Spans.of([constant.encode()]))[0])
-    return NULL if constant is None else constant
 
 
 def order_of(kind: Type, texts: Texts) -> Callable[[Any], Any]:

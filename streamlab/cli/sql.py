@@ -77,12 +77,14 @@ def sql(
         raise UserError("a file of -o appears at the end, and --follow has none; use --state, or > in place of -o")
     text, name = _read(script), "" if str(script) == "-" else str(script)
 
+    from streamlab import heap
     from streamlab.sql.printing import printing
     from streamlab.sql.running import Inputs, feed, prepare
 
     def warn(message: str) -> None:
         click.echo(f"warning: {message}", err=True)
 
+    heap.settle()
     given, going_on = Inputs(files, trigger, follow), follow or keep_open or new_rows
     with printing(outputs, [script, *given.paths], live=bool(given.pipes) or going_on) as sink:
         if state:

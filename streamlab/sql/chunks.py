@@ -17,7 +17,6 @@ from streamlab.columns.words import Column, convert, encode, sortable
 from streamlab.data.arrays import keep, numbers
 from streamlab.expressions.evaluation import Batch, evaluate
 from streamlab.expressions.tree import Expression, column, references, walk
-from streamlab.kernels.keymap import KeyMap
 from streamlab.kernels.spans import arrow_values, valid_mask
 from streamlab.kernels.texts import NULL, Texts
 
@@ -119,6 +118,8 @@ class Chunk:
 
     def ids(self) -> np.ndarray:
         """A number for each row, which equal rows share."""
+        from streamlab.kernels.keymap import KeyMap
+
         return KeyMap(self.width).add(self.words(Texts()))
 
     def to_arrow(self, types: Sequence[Type]) -> list[pa.Array]:

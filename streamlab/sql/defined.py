@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamlab.aggregates import operator
-from streamlab.aggregates.program import Table
+from streamlab.aggregates.program import Frame, Table
 from streamlab.columns.types import TEXT, type_of
 from streamlab.expressions.tree import Expression
 from streamlab.kernels.texts import Texts
@@ -16,18 +15,17 @@ from streamlab.sql.chunks import Chunk
 from streamlab.sql.holding import checked_times
 from streamlab.sql.operators import Clock, Operator, complete_below
 from streamlab.windowing.grid import END
-from streamlab.windows.vocabulary import Vocabulary
 
 
 class Use(NamedTuple):
     aggregate: Any
     arguments: tuple[Expression, ...]
     keys: tuple[Expression, ...]
-    frame: operator.Frame | None = None
+    frame: Frame | None = None
     time: Expression | None = None
     """Of a RANGE frame."""
     due: Expression | None = None
-    """Which rows a SLIDE will keep, if that is known beforehand."""
+    """Which rows a SLIDE will keep."""
 
 
 @dataclass(eq=False)
@@ -48,9 +46,14 @@ class Calls(Operator):
 
     @property
     def state(self) -> Any:
-        return "; ".join(operator.describe(use.aggregate, use.frame) for use in self.uses)
+        from streamlab.aggregates.operator import describe
+
+        return "; ".join(describe(use.aggregate, use.frame) for use in self.uses)
 
     def start(self) -> None:
+        from streamlab.aggregates import operator
+        from streamlab.windows.vocabulary import Vocabulary
+
         self._texts, self._key_texts = Texts(), Vocabulary()
         self._operators = [operator.Operator(use.aggregate, len(use.keys), self._texts, use.frame) for use in self.uses]
         for use, each in zip(self.uses, self._operators, strict=True):

@@ -11,14 +11,13 @@ from streamlab.columns.types import type_of
 from streamlab.errors import UserError, suggest
 from streamlab.expressions.syntax import mistake, only, unsupported
 from streamlab.sql import names
+from streamlab.sql.answers import Answerer
 from streamlab.sql.binding import span
 from streamlab.sql.flow import Flow
-from streamlab.sql.materialized import Materialized
 from streamlab.sql.operators import Source
-from streamlab.sql.planner import Planner
 from streamlab.sql.relations import short
 from streamlab.sql.script import Statement
-from streamlab.sql.tables import Tables, column_type, sql_type
+from streamlab.sql.tables import Tables, column_field, column_type, sql_type
 
 Load = Callable[[str, pa.Schema], Iterable[pa.RecordBatch] | None]
 """Given a new table's name and schema, its first rows if it has any, in some of its columns."""
@@ -86,7 +85,7 @@ class Definitions:
         stream: bool,
         watermark: tuple[exp.Expr, exp.Expr] | None,
         reads: set[str],
-        planner: Planner,
+        answerer: Answerer,
         flow: Flow,
         load: Load | None,
     ) -> None:
@@ -111,7 +110,7 @@ class Definitions:
             if name in reads and kind != "table":
                 raise mistake(table, f"a {kind} cannot read itself")
         if kind == "table":
-            return self._create_table(tree, name, planner, load)
+            return self._create_table(tree, name, answerer, load)
         if kind == "stream" and not query:
             self._outside_transaction(kind)
             source = _source(tree.this, watermark)
@@ -122,36 +121,36 @@ class Definitions:
         if not query or watermark or not all(isinstance(each, exp.Identifier) for each in columns):
             raise mistake(table, f"write CREATE {kind.upper()} name AS SELECT ..., with no types and no WATERMARK")
         query = names.named_query(query.pop(), [each.name for each in columns])
-        if tree.find(exp.MaterializedProperty) and not planner.streams_in(query):
-            if planner.needs_operators(query):
+        if tree.find(exp.MaterializedProperty) and not answerer.streams_in(query):
+            if answerer.needs_operators(query):
                 raise unsupported(query, "in a materialized view, a window or an aggregate written in SQL")
             if name in self._views:
                 self._outside_transaction(kind)
             with self.tables.changing():
-                view = Materialized(query, self.tables.rows)
+                view = self.tables.materialized(query)
                 self.tables.drop(name)
                 self.tables.views[name] = view
             self._views.pop(name, None)
         else:
             self._outside_transaction(kind)
-            self._check_view(query, kind, planner)
+            self._check_view(query, kind, answerer)
             self.tables.drop(name)
             flow.sources.pop(name, None)
             self._views[name] = _View(query, kind)
         self.tables.reads[name] = reads
 
-    def _check_view(self, query: exp.Expr, kind: str, planner: Planner) -> None:
-        if kind == "stream" and not planner.streams_in(query):
+    def _check_view(self, query: exp.Expr, kind: str, answerer: Answerer) -> None:
+        if kind == "stream" and not answerer.streams_in(query):
             raise mistake(query, "a derived stream must read a stream; use CREATE VIEW for tables")
-        if planner.needs_operators(query):
-            columns = [each.name for each in planner.dry().query(query.copy()).fields]
+        if answerer.needs_operators(query):
+            columns = [each.name for each in answerer.dry().plan(query.copy()).fields]
         else:
             columns = self.tables.query(exp.select("*").from_(exp.Subquery(this=query.copy())).limit(0)).column_names
         if len({name.lower() for name in columns}) < len(columns):
             raise mistake(query, f"two of the {kind}'s columns have one name; rename one with AS")
 
-    def _create_table(self, tree: exp.Create, name: str, planner: Planner, load: Load | None) -> None:
-        schema, rows = tree.this, planner.subquery(_query(tree.expression)) if tree.expression else None
+    def _create_table(self, tree: exp.Create, name: str, answerer: Answerer, load: Load | None) -> None:
+        schema, rows = tree.this, answerer.subquery(_query(tree.expression)) if tree.expression else None
         declared = schema.expressions if isinstance(schema, exp.Schema) else []
         if rows is not None and all(isinstance(each, exp.Identifier) for each in declared):
             titles = [*(each.name for each in declared), *rows.column_names[len(declared) :]]
@@ -170,7 +169,7 @@ class Definitions:
                 return
             if batches := list((load and load(schema.this.name, own)) or ()):
                 self._loaded.add(name)
-                self.tables.insert(name, pa.Table.from_batches(batches))
+                self.tables.fill(name, pa.Table.from_batches(batches))
 
     def _check_unread(self, table: exp.Expr, flow: Flow) -> None:
         name = table.name.lower()
@@ -209,7 +208,7 @@ class Definitions:
                 self._views.pop(name, None)
                 flow.sources.pop(name, None)
 
-    def change(self, tree: exp.Expr, planner: Planner, streams: Mapping[str, Source]) -> list[tuple[str, pa.Table]]:
+    def change(self, tree: exp.Expr, answerer: Answerer, streams: Mapping[str, Source]) -> list[tuple[str, pa.Table]]:
         """Gives the rows, if they are inserted into a stream."""
         table = names.target(tree)
         if not isinstance(table, exp.Table):
@@ -221,11 +220,11 @@ class Definitions:
                 table,
                 "a stream only gets new rows" if name in streams else f"this {kind} changes only with what it reads",
             )
-        if stream := next((each for each in planner.streams_in(tree) if each is not table), None):
+        if stream := next((each for each in answerer.streams_in(tree) if each is not table), None):
             remedy = "use CREATE STREAM name AS SELECT, or SELECT with -o"
             raise mistake(stream, f"{tree.key.upper()} cannot read a stream; {remedy}")
         with self.tables.changing():
-            given = planner.for_duckdb(tree)
+            given = answerer.for_duckdb(tree)
             if not into_stream:
                 self.tables.change(name, tree, given)
                 return []
@@ -240,7 +239,7 @@ class Definitions:
         """For a query that reads no stream."""
         kept = "the columns that it reads, both inputs of each join, and its rows"
         if materialized:
-            Materialized(query, lambda name: self.tables.rows(name).slice(0, 0))
+            self.tables.materialized(query, most_rows=0)
             lines = [("Maintain the view at each commit, by counting", kept, "no")]
         else:
             self.tables.query(exp.select("*").from_(exp.Subquery(this=query.copy())).limit(0))
@@ -289,15 +288,9 @@ def _source(schema: exp.Expr, watermark: tuple[exp.Expr, exp.Expr] | None) -> So
             raise mistake(column, f"a time must be a TIMESTAMP, a DATE or an integer, not of type {types[time]}")
         lateness = span(value.expression, types[time], 0) if own is not value else 0
         label += f", with the watermark {short(value)}"
-    fields = [
-        pa.field(
-            column.name, pa.decimal128(column_type(column)[1], kind.scale) if kind.kind == "decimal" else kind.arrow
-        )
-        for column, kind in zip(declared, types, strict=True)
-    ]
     required = [
         place
         for place, column in enumerate(declared)
         if any(not each.kind.args.get("allow_null") for each in column.constraints)
     ]
-    return Source([], tuple(types), name, pa.schema(fields), required, time, lateness, label=label)
+    return Source([], tuple(types), name, pa.schema(map(column_field, declared)), required, time, lateness, label=label)

@@ -29,11 +29,11 @@ from streamlab.data.files import ArrowTable
 from streamlab.errors import UserError, suggest
 from streamlab.expressions.syntax import nesting_limit, only, unsupported
 from streamlab.sql import script
+from streamlab.sql.answers import Answerer
 from streamlab.sql.defined import Calls
 from streamlab.sql.definitions import Definitions, Load
 from streamlab.sql.flow import Flow
 from streamlab.sql.operators import Source, has_place
-from streamlab.sql.planner import Planner, schema_of
 from streamlab.sql.results import CHANGE, Collector, Mode, Output, Result, Sink
 from streamlab.windowing.grid import END
 
@@ -82,8 +82,8 @@ class Engine:
 
     @property
     def streams(self) -> dict[str, pa.Schema]:
-        """Those that have not ended and that some query reads."""
-        return {source.name: source.schema for source in self.flow.open_sources()}
+        """Those that have not ended and that some query reads, with the columns that are needed of each."""
+        return {source.name: source.needed for source in self.flow.open_sources()}
 
     def wanted(self) -> list[str]:
         """Those of `streams` that may be pushed now, the one that is furthest behind first."""
@@ -100,18 +100,15 @@ class Engine:
         return any(own == name.lower() for own, _ in self._inserted)
 
     def push(self, name: str, rows: pa.RecordBatch | pa.Table) -> None:
-        """Rows with the stream's columns, by name."""
+        """Rows with at least the columns that `streams` gives, by name."""
         self.start()
         source = self._source(name)
         if source.watermark == END:
             raise UserError(f"the stream {source.name} has ended")
-        if not rows.schema.equals(source.schema):
+        if not rows.schema.equals(source.schema) and not rows.schema.equals(needed := source.needed):
             given = ArrowTable(pa.table(rows), f"the batch for {source.name}")
-            types = dict(zip(source.schema.names, source.schema.types, strict=True))
-            batches = [
-                each.rename_columns(source.schema.names) for each in given.typed_batches(types, source.schema.names)
-            ]
-            rows = pa.Table.from_batches(batches, source.schema)
+            batches = given.typed_batches(dict(zip(needed.names, needed.types, strict=True)), needed.names)
+            rows = pa.Table.from_batches([each.rename_columns(needed.names) for each in batches], needed)
         self.flow.push(source, rows)
 
     def finish(self, name: str | None = None) -> None:
@@ -147,24 +144,24 @@ class Engine:
             first = statement.tokens[0].text
             raise UserError(f"no statement starts with {first!r}, or has this form; there are {script.STATEMENTS}")
         reads = known.expand(tree, streams)
-        planner = Planner(streams, known.tables, known.aggregates, dry=kind == "explain")
+        answerer = Answerer(streams, known.tables, known.aggregates, dry=kind == "explain")
         answer = None
         if kind == "explain":
-            self._explain(tree, planner, statement.place)
+            self._explain(tree, answerer, statement.place)
         elif isinstance(tree, exp.Create):
-            known.create(tree, kind == "stream", watermark, reads, planner, self.flow, self.load)
+            known.create(tree, kind == "stream", watermark, reads, answerer, self.flow, self.load)
         elif isinstance(tree, exp.Insert | exp.Update | exp.Delete):
-            self._inserted += known.change(tree, planner, streams)
-        elif not planner.streams_in(tree):
-            answer = planner.subquery(tree)
+            self._inserted += known.change(tree, answerer, streams)
+        elif not answerer.streams_in(tree):
+            answer = answerer.subquery(tree)
         else:
-            output = self._plan(tree, planner, statement.place)
+            output = self._plan(tree, answerer, statement.place)
             if reason := self._refusal(output):
                 raise UserError(f"{reason}; bound it with a window, read a file, or use --mode update or complete")
             self.flow.attach(output, statement.place)
             self.results.append(output.result)
             self.sink.open(output.result)
-        for rows in planner.printed if answer is None else [*planner.printed, answer]:
+        for rows in answerer.printed if answer is None else [*answerer.printed, answer]:
             self._give(rows, statement.place)
 
     def _transaction(self, tree: exp.Expr) -> None:
@@ -174,9 +171,9 @@ class Engine:
             raise UserError("a transaction is open already" if tables.in_transaction else "no transaction is open")
         {"transaction": tables.begin, "commit": tables.commit, "rollback": self._rollback}[tree.key]()
 
-    def _plan(self, tree: exp.Expr, planner: Planner, place: str) -> Output:
-        relation = planner.query(tree).expanded().projected()
-        below, schema = relation.operator, schema_of(relation)
+    def _plan(self, tree: exp.Expr, answerer: Answerer, place: str) -> Output:
+        relation = answerer.plan(tree).expanded().projected()
+        below, schema = relation.operator, relation.schema
         for each in below.upstream():
             if isinstance(each, Calls) and relation.continuous and any(use.aggregate.writes for use in each.uses):
                 raise unsupported(
@@ -197,13 +194,13 @@ class Engine:
                 return f"this query is blocking, and the input of {endless[0]} may never end: {each.blocks}"
         return None
 
-    def _explain(self, tree: exp.Expr, planner: Planner, place: str) -> None:
+    def _explain(self, tree: exp.Expr, answerer: Answerer, place: str) -> None:
         view = isinstance(tree, exp.Create) and tree.find(exp.MaterializedProperty)
         query = tree.expression if isinstance(tree, exp.Create) else tree
         if not isinstance(query, exp.Query):
             raise UserError("EXPLAIN takes a query")
-        if planner.needs_operators(query):
-            lines = list(self.flow.explain(self._plan(query, planner, place)))
+        if answerer.needs_operators(query):
+            lines = list(self.flow.explain(self._plan(query, answerer, place)))
         else:
             lines = self.definitions.explain(query, bool(view))
         columns = [texts(column) for column in zip(*lines, strict=True)]

@@ -37,6 +37,9 @@ class Flow:
         self._operators[operator] = None
         if isinstance(operator, Output):
             self.outputs.append(operator)
+            read = set().union(*(each.references for each in operator.upstream()))
+            for source in (each for each in operator.upstream() if isinstance(each, Source)):
+                source.used |= {place for place, name in enumerate(source.schema.names) if (place, name) in read}
         return operator
 
     def push(self, source: Source, batch: pa.RecordBatch | pa.Table) -> None:

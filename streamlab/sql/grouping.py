@@ -6,29 +6,10 @@ from typing import Any
 import numpy as np
 
 from streamlab.expressions.tree import Expression
-from streamlab.kernels.keymap import KeyMap, grown
-from streamlab.kernels.texts import NULL, Texts
-from streamlab.semistream.resident import ResidentJoin
+from streamlab.kernels.texts import Texts
 from streamlab.sql.chunks import Chunk, SortKey, as_words, concatenate, slots
 from streamlab.sql.operators import Operator
-from streamlab.views.grouping import Accumulator
 from streamlab.windowing.grid import END
-
-
-class _DistinctCounts:
-    def __init__(self) -> None:
-        self._pairs, self._counts = KeyMap(2), np.zeros(0, np.int64)
-
-    def reserve(self, groups: int) -> None:
-        self._counts = grown(self._counts, groups)
-
-    def add(self, groups: np.ndarray, words: np.ndarray, weights: np.ndarray) -> None:
-        known = self._pairs.id_limit
-        self._pairs.add(np.stack([groups, words]).compress(words != NULL, axis=1))
-        np.add.at(self._counts, self._pairs.entries[known : self._pairs.id_limit, 0], 1)
-
-    def words(self, groups: np.ndarray) -> np.ndarray:
-        return self._counts[groups]
 
 
 @dataclass(eq=False)
@@ -44,9 +25,13 @@ class Group(Operator):
         return f"the aggregates of each group{values}"
 
     def start(self) -> None:
+        from streamlab.kernels.keymap import KeyMap
+        from streamlab.sql.distinct import DistinctCounts
+        from streamlab.views.grouping import Accumulator
+
         self._groups, self._texts = KeyMap(len(self.keys)), Texts()
         self._accumulators: list[Any] = [
-            _DistinctCounts() if each.value == "distinct" else Accumulator(each, self._texts, np.zeros, True)
+            DistinctCounts() if each.value == "distinct" else Accumulator(each, self._texts, np.zeros, True)
             for each in self.aggregates
         ]
         self.tracked = False
@@ -77,6 +62,8 @@ class Group(Operator):
 
     def changes(self) -> tuple[Chunk, Chunk]:
         """The old and the new rows of the groups that have had a row since the last call. Set `tracked` first."""
+        from streamlab.kernels.keymap import grown
+
         groups, self._touched = np.unique(np.concatenate([np.empty(0, np.int64), *self._touched])), []
         known = groups[groups < self._shown_limit]
         old, values = self._rows(known, self._shown[known].T.copy()), self._values(groups)
@@ -107,6 +94,8 @@ class Align(Operator):
         self._received[port].append(chunk)
 
     def progress(self, watermark: int) -> None:
+        from streamlab.semistream.resident import ResidentJoin
+
         self.watermark, received, texts = watermark, self._received, Texts()
         self.start()
         if not all(received):

@@ -87,22 +87,33 @@ class Sample(Holding):
 
     keys: tuple[Expression, ...]
     slide: int
+    marks: bool
+    """Whether it gives all rows, with a column that says which are the last."""
 
-    state = "a row for each key"
+    @property
+    def state(self) -> Any:
+        return "the rows of the open period" if self.marks else "a row for each key"
 
     def receive(self, chunk: Chunk, port: int) -> None:
-        assert self.time
+        if self.marks:
+            return self._hold(chunk)
         rows, self._held = concatenate([*(held for _, held in self._held), chunk]), []
+        self._hold(rows.take(self._last(rows)))
+
+    def _last(self, rows: Chunk) -> np.ndarray:
+        assert self.time
         ids = rows.select(self.keys).beside(Chunk([rows.value(self.time) // self.slide], rows.size)).ids()
         last = np.zeros(ids.max() + 1, np.int64)
         last[ids] = np.arange(rows.size)
-        self._hold(rows.take(np.sort(last[1:])))
+        return np.sort(last[1:])
 
     def _complete(self, watermark: int) -> int:
         below = super()._complete(watermark)
         return below if abs(below) == END else below - below % self.slide
 
     def release(self, chunk: Chunk) -> None:
+        if self.marks and chunk.size:
+            chunk = chunk.beside(Chunk([np.bincount(self._last(chunk), minlength=chunk.size)], chunk.size))
         self.emit(chunk)
 
 

@@ -10,19 +10,18 @@ from streamlab.columns.types import TEXT
 from streamlab.expressions.tree import Expression
 from streamlab.kernels.spans import Spans
 from streamlab.kernels.texts import Texts
-from streamlab.semistream.resident import ResidentJoin
 from streamlab.sql.chunks import Chunk, as_words
 from streamlab.sql.operators import Clock, Operator, complete_below
 from streamlab.windowing.grid import END, MOST_SPAN, Grid
-from streamlab.windowjoin.join import AHEAD_ROWS, WindowJoin
 from streamlab.windowjoin.query import How, Input, Query
-from streamlab.windows.vocabulary import Vocabulary
 
 
 class _Indexed:
     """A table with its index. Neither changes, so copies of a query share them."""
 
     def __init__(self, rows: Chunk, keys: tuple[Expression, ...]) -> None:
+        from streamlab.semistream.resident import ResidentJoin
+
         self.rows, self._texts = rows.settled(), Texts()
         self.join = ResidentJoin(self.rows.select(keys).words(self._texts))
 
@@ -99,6 +98,9 @@ class Join(Operator):
         return "the rows of open windows, with hash tables" if bounded else "every row; it grows"
 
     def start(self) -> None:
+        from streamlab.windowjoin.join import WindowJoin
+        from streamlab.windows.vocabulary import Vocabulary
+
         # Keys are carried as columns too if they are text, so that the dictionary knows which it must keep.
         self._carried = [(*side.columns, *(key for key in side.keys if key.type == TEXT)) for side in self.sides]
         inputs = tuple(
@@ -110,6 +112,8 @@ class Join(Operator):
 
     def too_far_ahead(self) -> list[Operator]:
         """The inputs that should wait for the other."""
+        from streamlab.windowjoin.join import AHEAD_ROWS
+
         ahead = [port for port in (0, 1) if port != self._join.wanted() and self._join.ahead_rows(port) > AHEAD_ROWS]
         return [self.inputs[port] for port in ahead]
 

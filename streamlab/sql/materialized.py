@@ -12,7 +12,8 @@ from streamlab.expressions.syntax import mistake, only, unsupported
 from streamlab.sql.calling import CallingBinder
 from streamlab.sql.chunks import arrow_type
 from streamlab.sql.names import bare, tables_read
-from streamlab.views.algorithm import Changes, Rows
+from streamlab.sql.tables import Changes
+from streamlab.views import algorithm
 from streamlab.views.counting import Counting
 from streamlab.views.definition import define, select_of
 
@@ -59,14 +60,14 @@ class Materialized:
         pending, self.pending = self.pending, {}
         for name, inner in self._inner:
             inner.pending = {table: changes for table, changes in pending.items() if table in inner.reads}
-            own = [Changes(_as(self._schemas[name], rows), signs) for rows, signs in inner.commit()]
+            own = [(_as(self._schemas[name], rows), signs) for rows, signs in inner.commit()]
             pending.setdefault(name, []).extend(own)
         if not (transaction := {name: _merged(changes) for name, changes in pending.items() if changes}):
             return []
         changed, self._rows = self._maintainer.commit(transaction), None
-        return [Changes(*self._copies(changed))] if wanted and len(changed.weights) else []
+        return [self._copies(changed)] if wanted and len(changed.weights) else []
 
-    def _copies(self, rows: Rows) -> tuple[pa.Table, np.ndarray]:
+    def _copies(self, rows: algorithm.Rows) -> Changes:
         places = np.repeat(np.arange(len(rows.weights)), np.abs(rows.weights))
         return rows.to_arrow(self._view.names).take(numbers(places)), np.sign(rows.weights)[places]
 
@@ -99,5 +100,6 @@ def _as(schema: pa.Schema, rows: pa.Table) -> pa.Table:
     return rows.rename_columns(schema.names).cast(schema, safe=False)
 
 
-def _merged(changes: list[Changes]) -> Changes:
-    return Changes(pa.concat_tables(rows for rows, _ in changes), np.concatenate([signs for _, signs in changes]))
+def _merged(changes: list[Changes]) -> algorithm.Changes:
+    rows, signs = zip(*changes, strict=True)
+    return algorithm.Changes(pa.concat_tables(rows), np.concatenate(signs))

@@ -5,7 +5,9 @@ first. An operator's `watermark` then bounds the times of its rows to come, and 
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,12 +16,10 @@ import pyarrow as pa
 from streamlab.columns.types import Type
 from streamlab.data.arrays import first_true
 from streamlab.errors import UserError
-from streamlab.expressions.tree import Expression
-from streamlab.kernels.keymap import KeyMap
+from streamlab.expressions.tree import Expression, Reference
 from streamlab.kernels.texts import NULL, Texts
-from streamlab.sql.chunks import Chunk
+from streamlab.sql.chunks import Chunk, from_arrow
 from streamlab.windowing.grid import END, MOST_SPAN, MOST_TIME
-from streamlab.windowing.reorder import disorder
 
 CHUNK_ROWS = 1 << 16
 
@@ -47,6 +47,14 @@ def complete_below(clock: Clock | None, watermark: int) -> int:
     return -END if clock is None else watermark - clock.lag
 
 
+def _references(part: Any) -> Iterator[Reference]:
+    if isinstance(part, Reference):
+        yield part
+    elif isinstance(part, tuple):
+        for each in part:
+            yield from _references(each)
+
+
 @dataclass(eq=False)
 class Operator:
     inputs: list["Operator"]
@@ -71,6 +79,11 @@ class Operator:
         """Operators with the same one give the same rows, so queries share them."""
         own = (getattr(self, each.name) for each in fields(self) if not each.kw_only and each.name != "inputs")
         return type(self), *self.inputs, *own
+
+    @property
+    def references(self) -> set[Reference]:
+        """The columns in its expressions. A stream's keep their place and name until an operator has read them."""
+        return set(_references(self.signature))
 
     def start(self) -> None:
         """Make the state. It is called once the inputs are final."""
@@ -123,19 +136,26 @@ class Source(Operator):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.rows = self.late_rows = self.most_disorder = 0
+        self.used = {*self.required} if self.time is None else {*self.required, self.time}
+        """The places of the columns that it needs. The others may be absent, and pass as NULL."""
+
+    @property
+    def needed(self) -> pa.Schema:
+        """Never no column, since a wrong file would then go unnoticed."""
+        return pa.schema([self.schema.field(place) for place in sorted(self.used) or [0]])
 
     @property
     def signature(self) -> Any:
         return self
 
     def push(self, batch: pa.RecordBatch | pa.Table) -> None:
-        for place in self.required:
-            if batch[place].null_count:
-                row = self.rows + (first_true(pa.chunked_array(batch[place].is_null()).combine_chunks()) or 0) + 1
-                raise UserError(
-                    f"row {row:,} of the stream {self.name}: {self.schema.names[place]} is NOT NULL, but empty"
-                )
-        chunk = Chunk.from_arrow(batch, self.types)
+        names, size = self.schema.names, batch.num_rows
+        for name in map(names.__getitem__, self.required):
+            if batch[name].null_count:
+                row = self.rows + (first_true(pa.chunked_array(batch[name].is_null()).combine_chunks()) or 0) + 1
+                raise UserError(f"row {row:,} of the stream {self.name}: {name} is NOT NULL, but empty")
+        arrays = [batch[name] if place in self.used else pa.nulls(size) for place, name in enumerate(names)]
+        chunk = Chunk([partial(from_arrow, *pair) for pair in zip(arrays, self.types, strict=True)], size)
         if self.time is not None and chunk.size:
             chunk.late = self._late(chunk[self.time])
         self.rows += chunk.size
@@ -154,11 +174,12 @@ class Source(Operator):
         before, self.watermark = self.watermark, max(self.watermark, int(greatest) - self.lateness)
         if in_order:
             return None
-        late = times < np.maximum(np.maximum.accumulate(times) - self.lateness, before)
+        marks = np.maximum(np.maximum.accumulate(times) - self.lateness, before)
+        late = times < marks
         if not late.any():
             return None
         self.late_rows += int(late.sum())
-        self.most_disorder = max(self.most_disorder, disorder(np.append(max(before + self.lateness, least), times)))
+        self.most_disorder = max(self.most_disorder, int((marks - times).max()) + self.lateness)
         return late
 
     def progress(self, watermark: int) -> None:
@@ -211,6 +232,8 @@ class Distinct(Operator):
     state = "every distinct row; it grows"
 
     def start(self) -> None:
+        from streamlab.kernels.keymap import KeyMap
+
         self._seen, self._texts = KeyMap(len(self.types)), Texts()
 
     def transform(self, chunk: Chunk) -> Chunk:

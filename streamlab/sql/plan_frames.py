@@ -5,12 +5,12 @@ which gets a partition once it is complete: as its window closes if it has one, 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
-from streamlab.aggregates import operator as aggregates
+from streamlab.aggregates import program
 from streamlab.columns.types import BOOLEAN, INTEGER
 from streamlab.expressions import tree
 from streamlab.expressions.syntax import mistake, unsupported
@@ -58,10 +58,10 @@ def over(relation: Relation, values: Sequence[Expression], tables: Stored) -> tu
         plan.maintain(order, maintained[order])
     if defined or sliding:
         frames = maintained[last or ()]
-        sample = plan.slide({each: frames[each] for each in sliding}) if sliding else None
+        if sliding:
+            plan.slide({each: frames[each] for each in sliding}, bool(defined))
         plan.call({each: frames[each] for each in defined}, tables)
-        if sample:
-            sample()
+        plan.sample()
     return replace(plan.relation, keys=()), lambda value: tree.replace(value, plan.columns.get)
 
 
@@ -70,6 +70,7 @@ class _Plan:
         self.relation, self._given = relation, relation
         self.columns: dict[Expression, Expression] = {}
         self._due: Expression | None = None
+        self._slide = ""
 
     def order(self, value: Expression) -> Order:
         """With no ORDER BY, it is that of time if there is one, and otherwise that of arrival."""
@@ -156,7 +157,7 @@ class _Plan:
                 )
                 raise mistake(value.value.node, f"{cause}; move that block's statements, or leave out WINDOW")
             endless = frame.size == MOST_SPAN and not aggregate.blocking
-            own = None if endless else aggregates.Frame(frame.size, by_time=frame.time is not None)
+            own = None if endless else program.Frame(frame.size, by_time=frame.time is not None)
             uses[value] = Use(
                 aggregate, value.value.split(value.args)[0], frame.keys, own, own and frame.time, self._due
             )
@@ -166,8 +167,11 @@ class _Plan:
                 first = sum(len(each.aggregate.results) for each in distinct[: distinct.index(use)])
                 self.columns[value] = added[first + value.value.function.column]
 
-    def slide(self, frames: dict[Expression, Frame]) -> Callable[[], None]:
-        """Counts the rows now if it must. Gives the step that drops rows, for when all functions have seen them."""
+    def slide(self, frames: dict[Expression, Frame], called: bool) -> None:
+        """Drop the other rows, or else set `_due` to mark those that stay.
+
+        An aggregate that is written in SQL must still see all rows, and is spared its work on those that go.
+        """
         value = next(iter(frames))
         slides = {
             (
@@ -180,25 +184,21 @@ class _Plan:
         if len(slides) > 1:
             raise mistake(value.value.node, "the windows of one SELECT must have the same SLIDE and PARTITION BY")
         ((keys, time, slide),) = slides
-        label = f"SLIDE {short(slide_of(value.value.frame))}"
+        self._slide = label = f"SLIDE {short(slide_of(value.value.frame))}"
         if time is None:
             (number,) = self._frames(Frame(keys, MOST_SPAN), [COUNT], "Count each key's rows")
             place = Expression("%", INTEGER, (number, literal(slide, INTEGER)))
             self._due = predicate("=", place, literal(0, INTEGER))
+        else:
+            below, clock = self.relation.operator, self.relation.clock(time)
+            types = (*below.types, *[BOOLEAN] * called)
+            added = self._add(Sample([below], types, time, clock, keys, slide, called, label=label))
+            clocks = {time: clock._replace(lag=clock.lag + slide)} if clock else {}
+            self.relation, self._due = replace(self.relation, clocks=clocks), added[0] if called else None
 
-        def sample() -> None:
-            below = self.relation
-            if time is None:
-                assert self._due
-                self.relation = below.filtered([self._due], label)
-                return
-            clock = below.clock(time)
-            self._add(Sample([below.operator], below.operator.types, time, clock, keys, slide, label=label))
-            self.relation = replace(
-                self.relation, clocks={time: clock._replace(lag=clock.lag + slide)} if clock else {}
-            )
-
-        return sample
+    def sample(self) -> None:
+        """Keep the rows that are due."""
+        self.relation = self.relation.filtered([self._due] if self._due else [], self._slide)
 
     def recompute(self, values: Sequence[Expression]) -> None:
         relation = self.relation

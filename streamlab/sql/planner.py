@@ -1,15 +1,12 @@
-"""From a query to operators. A part that needs none of them, such as a subquery over tables, is answered by DuckDB."""
+"""From a query to operators. A part that needs none of them, such as a subquery over tables, becomes its rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 from sqlglot import exp
 
-from streamlab.aggregates.catalog import Catalog
-from streamlab.aggregates.program import Table
 from streamlab.columns.types import INTEGER, UNKNOWN, common_type, type_of
 from streamlab.errors import UserError
 from streamlab.expressions.binding import cast
@@ -17,14 +14,11 @@ from streamlab.expressions.scope import Field, aliased, find, resolver, star
 from streamlab.expressions.syntax import mistake, only, unsupported
 from streamlab.expressions.tree import Expression, conjuncts
 from streamlab.sql import calls, plan_frames, plan_groups, plan_joins
-from streamlab.sql.binding import QueryBinder, has, slide_of, span
-from streamlab.sql.chunks import SortKey, arrow_type, slot, slots
-from streamlab.sql.defined import Calls
-from streamlab.sql.flow import Flow
-from streamlab.sql.names import bare, tables_read, windowing_of
+from streamlab.sql.binding import QueryBinder, has, span
+from streamlab.sql.chunks import SortKey, slot, slots
+from streamlab.sql.names import windowing_of
 from streamlab.sql.operators import Clock, Constant, Distinct, Limit, Source, Union
 from streamlab.sql.relations import END, START, Relation, Windowing, reads_bounds, short
-from streamlab.sql.results import Collector, Output, Result
 from streamlab.sql.tables import Tables
 from streamlab.windowing.grid import MOST_OVERLAP, Grid
 
@@ -55,72 +49,24 @@ class _Clauses(NamedTuple):
         return _Clauses(fields, None, list(map(rewrite, self.having)), list(map(rewrite, self.qualify)), order)
 
 
+class Surroundings(plan_joins.Runner, Protocol):
+    """What a query can name, and what answers its parts that read no stream: an `answers.Answerer`."""
+
+    streams: Mapping[str, Source]
+    tables: Tables
+
+    def needs_operators(self, node: exp.Expr) -> bool: ...
+
+    def item(self, node: exp.Expr) -> pa.Table: ...
+
+
 class Planner:
-    def __init__(self, streams: Mapping[str, Source], tables: Tables, aggregates: Catalog, dry: bool = False) -> None:
-        """If `dry`, as for EXPLAIN, aggregates change no table."""
-        self._streams, self._tables, self.aggregates, self._dry = streams, tables, aggregates, dry
-        self.printed: list[pa.Table] = []
-        """What aggregates have inserted into stdout."""
-
-    def dry(self) -> "Planner":
-        return Planner(self._streams, self._tables, self.aggregates, dry=True)
-
-    def streams_in(self, node: exp.Expr) -> list[exp.Table]:
-        return [table for table in tables_read(node) if table.name.lower() in self._streams] if self._streams else []
-
-    def needs_operators(self, node: exp.Expr) -> bool:
-        return bool(self.streams_in(node) or _own_constructs(node))
-
-    def subquery(self, node: exp.Expr) -> pa.Table:
-        """The rows of a query that reads no stream."""
-        for stream in self.streams_in(node):
-            raise mistake(stream, "a stream cannot be read here; put it in FROM, and join it by window")
-        node = bare(node)
-        if any(part.parent_select is node for part in _own_constructs(node)):
-            return self.table(self.query(node))[0]
-        given = self.for_duckdb(node := node.copy())
-        return self._tables.query(node, given)
-
-    def for_duckdb(self, statement: exp.Expr) -> dict[str, pa.Table]:
-        """Answer the statement's subqueries that DuckDB cannot, and put the names of their rows in their place."""
-        given: dict[str, pa.Table] = {}
-        while parts := _own_constructs(statement):
-            if not (select := parts[0].parent_select):
-                raise mistake(parts[0], "this can stand only in a SELECT")
-            given[name := f"subquery {len(given) + 1}"] = self.subquery(select)
-            select.replace(exp.select("*").from_(exp.Table(this=exp.to_identifier(name, quoted=True))))
-        return given
-
-    def table(self, relation: Relation) -> tuple[pa.Table, Any]:
-        relation, flow, sink = relation.expanded(), Flow(), Collector()
-        flow.outlet.sink, below = sink, relation.operator
-        origin = (below.label, self._tables.version, relation.values) if isinstance(below, Constant) else object()
-        result = Result(0, schema_of(relation), False, "")
-        sink.open(result)
-        relation = relation.projected()
-        output = flow.attach(Output([relation.operator], relation.operator.types, result, flow.outlet))
-        flow.settle()
-        if not self._dry:
-            self._store([pair for each in output.upstream() if isinstance(each, Calls) for pair in each.written()])
-        return sink.tables[0], origin
-
-    def _store(self, written: Sequence[tuple[Table, pa.Table]]) -> None:
-        """Each call has changed a copy of its own, so a second one would undo the first."""
-        self.printed += [rows for table, rows in written if table.printed and rows.num_rows]
-        changed: dict[str, pa.Table] = {}
-        for table, rows in written:
-            if table.name in changed:
-                raise UserError(f"two calls in this query change the table {table.name}; give each its own statement")
-            if not table.printed:
-                changed[table.name] = rows
-        with self._tables.changing() if changed else nullcontext():
-            for name, rows in changed.items():
-                self._tables.change(name, exp.Delete(this=exp.Table(this=exp.to_identifier(name, quoted=True))))
-                self._tables.insert(name, rows)
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
 
     def query(self, node: exp.Expr) -> Relation:
-        if not self.needs_operators(node):
-            return self._constant(self.subquery(node), calls.written(node))
+        if not self._around.needs_operators(node):
+            return self._constant(self._around.subquery(node), calls.written(node))
         if isinstance(node, exp.Select):
             return self._select(node)
         if isinstance(node, exp.Subquery):
@@ -134,7 +80,7 @@ class Planner:
         if not any(map(node.args.get, ("order", "limit", "offset"))):
             return relation
         relation = relation.expanded()
-        order = self._order(node, relation.fields, QueryBinder(resolver(relation.fields), self))
+        order = self._order(node, relation.fields, QueryBinder(resolver(relation.fields), self._around))
         return self._limited(relation, order, node)
 
     def _constant(self, rows: pa.Table, label: str) -> Relation:
@@ -150,16 +96,19 @@ class Planner:
 
     def _item(self, node: exp.Expr, select: exp.Expr) -> Relation:
         """A table, stream, subquery or windowing in FROM."""
-        if not self.needs_operators(node) and not node.args.get("joins") and not isinstance(node.this, exp.Table):
-            whole = exp.Select(expressions=[exp.Star()], from_=exp.From(this=node.copy()))
-            found = self._constant(self._tables.query(whole), calls.written(node))
+        if (
+            not self._around.needs_operators(node)
+            and not node.args.get("joins")
+            and not isinstance(node.this, exp.Table)
+        ):
+            found = self._constant(self._around.item(node), calls.written(node))
             return replace(found, fields=[each._replace(qualifier=node.alias_or_name) for each in found.fields])
         if call := windowing_of(node):
             relation = self._windowed(call, select)
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             relation = (
                 self._stream(node)
-                if node.name.lower() in self._streams
+                if node.name.lower() in self._around.streams
                 else self._item(exp.Table(this=node.this.copy()), select)
             )
         elif isinstance(node, exp.Subquery):
@@ -177,11 +126,11 @@ class Planner:
             if after_comma and join.side in ("RIGHT", "FULL"):
                 raise unsupported(join, f"{join.side} JOIN after a comma")
             after_comma |= not any(map(join.args.get, ("on", "using", "side", "kind", "method")))
-            relation = plan_joins.join(relation, self._item(join.this, select), join, select, self)
+            relation = plan_joins.join(relation, self._item(join.this, select), join, select, self._around)
         return relation
 
     def _stream(self, node: exp.Table) -> Relation:
-        source = self._streams[node.name.lower()]
+        source = self._around.streams[node.name.lower()]
         columns = enumerate(zip(source.schema.names, source.types, strict=True))
         fields = [Field(source.name, name, slot(place, kind, name)) for place, (name, kind) in columns]
         clocks = {} if source.time is None else {fields[source.time].value: Clock(disorder=source.lateness)}
@@ -193,7 +142,7 @@ class Planner:
         if len(arguments) < 2 + lengths or (len(arguments) > 2 + lengths and name != "SESSION"):
             raise mistake(call, f"write {_FORMS[name]}")
         relation = self._item(arguments[0], select).expanded()
-        binder, written = QueryBinder(resolver(relation.fields), self), arguments[-1 - lengths]
+        binder, written = QueryBinder(resolver(relation.fields), self._around), arguments[-1 - lengths]
         if (
             isinstance(written, exp.Anonymous)
             and written.name.upper() == "DESCRIPTOR"
@@ -265,12 +214,12 @@ class Planner:
         if clauses.keys is not None:
             lasting = all(map(_stays_true, clauses.having)) and not clauses.qualify
             aggregates = plan_groups.aggregates_in(clauses.values)
-            relation, rewrite = plan_groups.group(relation, clauses.keys, aggregates, node, self._tables)
+            relation, rewrite = plan_groups.group(relation, clauses.keys, aggregates, node, self._around.tables)
             clauses = clauses.rewritten(rewrite)
             relation = replace(
                 relation.filtered(clauses.having, short(node.args.get("having"))), keys=relation.keys * lasting
             )
-        relation, rewrite = plan_frames.over(relation, clauses.values, self._tables)
+        relation, rewrite = plan_frames.over(relation, clauses.values, self._around.tables)
         clauses = clauses.rewritten(rewrite)
         relation = replace(relation.filtered(clauses.qualify, short(node.args.get("qualify"))), fields=clauses.fields)
         order = clauses.order
@@ -286,7 +235,7 @@ class Planner:
         """The SELECT's expressions, and the conditions of its WHERE."""
         fields: list[Field] = []
         windows = {each.name.lower(): each for each in node.args.get("windows") or []}
-        binder = QueryBinder(resolver(relation.fields, fields), self, windows)
+        binder = QueryBinder(resolver(relation.fields, fields), self._around, windows)
         for item in node.expressions:
             if item.is_star and not isinstance(item, exp.Subquery):
                 fields += star(item, relation.fields)
@@ -345,7 +294,7 @@ class Planner:
         """Rows with a time are grouped, so that those of a closed window can be forgotten."""
         if relation.first_clocked(relation.values)[0]:
             grouped, rewrite = plan_groups.group(
-                relation, list(dict.fromkeys(relation.values)), [], exp.Select(), self._tables
+                relation, list(dict.fromkeys(relation.values)), [], exp.Select(), self._around.tables
             )
             return replace(grouped, fields=[each._replace(value=rewrite(each.value)) for each in relation.fields])
         relation = relation.projected()
@@ -373,16 +322,6 @@ class Planner:
         union = Union([side.operator for side in sides], tuple(types), label="UNION ALL")
         relation = Relation(union, sides[0].fields, clocks)
         return self._distinct(relation, node) if node.args.get("distinct") else relation
-
-
-def _own_constructs(node: exp.Expr) -> list[exp.Expr]:
-    """Its windowings, slides and calls to aggregates that are written in SQL."""
-    parts: Iterator[exp.Expr] = node.find_all(exp.Table, exp.WindowSpec, exp.Anonymous)
-    return [part for part in parts if windowing_of(part) or slide_of(part) or part.meta.get("defined")]
-
-
-def schema_of(relation: Relation) -> pa.Schema:
-    return pa.schema([(each.name, arrow_type(each.value.type)) for each in relation.fields])
 
 
 def _by_position(item: exp.Expr, fields: Sequence[Field]) -> Expression | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import pyarrow as pa
 from sqlglot import exp
 
 from streamlab.columns.types import TIMESTAMP
@@ -11,7 +12,7 @@ from streamlab.expressions import tree
 from streamlab.expressions.arithmetic import MICROSECONDS
 from streamlab.expressions.scope import Field
 from streamlab.expressions.tree import Expression, predicate, sources
-from streamlab.sql.chunks import SortKey, slots
+from streamlab.sql.chunks import SortKey, arrow_type, slots
 from streamlab.sql.holding import Sessions, Sort
 from streamlab.sql.operators import Clock, Filter, Operator, Project, Source
 from streamlab.sql.script import shown
@@ -65,6 +66,10 @@ class Relation:
     @property
     def values(self) -> tuple[Expression, ...]:
         return tuple(each.value for each in self.fields)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(each.name, arrow_type(each.value.type)) for each in self.fields])
 
     @property
     def time(self) -> Expression | None:

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from streamlab.columns.types import INTEGER
-from streamlab.kernels.keymap import net
 from streamlab.kernels.texts import Texts
 from streamlab.sql.chunks import Chunk, concatenate
 from streamlab.sql.grouping import Group
@@ -135,6 +134,8 @@ class Output(Operator):
         self._shown, self._triggered = rows.settled(), True
 
     def _give_difference(self, old: Chunk, new: Chunk) -> None:
+        from streamlab.kernels.keymap import net
+
         rows = concatenate([old, new])
         places, weights = net(rows.words(Texts()), np.repeat([-1, 1], [old.size, new.size]))
         copies = np.abs(weights) if self.signed else np.maximum(weights, 0)

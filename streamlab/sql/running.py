@@ -19,6 +19,7 @@ import pyarrow as pa
 from streamlab.columns.types import DATE, TIMESTAMP
 from streamlab.data.feed import Feed
 from streamlab.data.files import BATCH_ROWS, ArrowTable, TableFile
+from streamlab.data.layout import fold
 from streamlab.data.log.reader import Log
 from streamlab.data.log.table import LogTable, LogTail
 from streamlab.data.pipes import is_pipe, open_input
@@ -60,6 +61,8 @@ class Inputs:
         self.paths = [each for each in self.given.values() if isinstance(each, Path)]
         paths = {name: each for name, each in self.given.items() if isinstance(each, Path)}
         self.follow = follow
+        self.spare: dict[str, set[str]] = {}
+        """By input, the columns that are NULL if the file lacks them."""
         self.pipes = {name for name, each in paths.items() if is_pipe(each) or (follow and is_log(each))}
         if sum(str(path) == "-" for path in self.paths) > 1:
             raise UserError("only one input can be -, standard input")
@@ -91,12 +94,16 @@ class Inputs:
         if follow and isinstance(given, Path) and is_log(given):
             Log(given).wait_for_columns()
         table: TableFile
-        table = open_input(given, schema.names) if isinstance(given, Path) else ArrowTable(pa.table(given), name)
+        needed = [each for each in schema.names if each not in self.spare.get(name.lower(), ())]
+        table = open_input(given, needed) if isinstance(given, Path) else ArrowTable(pa.table(given), name)
         if isinstance(table, LogTable) and (follow or offset is not None):
             table = LogTail(table, table.log.first if offset is None else offset, follow)
-        types = dict(zip(schema.names, schema.types, strict=True))
-        for batch in table.typed_batches(types, schema.names, rows or self.batch_rows):
-            yield batch.rename_columns(schema.names)
+        present = set(map(fold, table.columns))
+        types = {each.name: each.type for each in schema if each.name in needed or fold(each.name) in present}
+        for batch in table.typed_batches(types, list(types), rows or self.batch_rows):
+            found = dict(zip(types, batch.columns, strict=True))
+            arrays = [found[each.name] if each.name in found else pa.nulls(len(batch), each.type) for each in schema]
+            yield pa.RecordBatch.from_arrays(arrays, schema.names)
 
     def check(self, engine: Engine) -> None:
         """After the script: each input must have had a use, and each stream that is read must have rows to come."""

@@ -7,7 +7,7 @@ node keeps its line and column in the script.
 import logging
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import ClassVar, Literal, NamedTuple
 
 from sqlglot import TokenType, exp
@@ -28,6 +28,13 @@ STATEMENTS = "SELECT, EXPLAIN, CREATE, DROP, INSERT, UPDATE, DELETE, BEGIN, COMM
 TABLE_FUNCTIONS = ("range", "generate_series", "unnest", "repeat", "json_each", "json_tree")
 """Of DuckDB's. Its others read files, run SQL from text, or change its settings."""
 _MARK = "\0"  # before a function's name, so that sqlglot does not take it for one of its own
+_SIGNS = {
+    **{TokenType.L_PAREN: "(", TokenType.R_PAREN: ")", TokenType.COMMA: ",", TokenType.DASH: "-"},
+    **{TokenType.NUMBER: "1", TokenType.STRING: "s"},
+    **dict.fromkeys((TokenType.NULL, TokenType.TRUE, TokenType.FALSE), "w"),
+    **dict.fromkeys((TokenType.DATE, TokenType.TIMESTAMP, TokenType.TIMESTAMPNTZ), "t"),
+}
+_CONSTANT_ROWS = re.compile(r"(?:\((?:(?:-?1|t?s|w)(?:,(?!\))|(?=\))))++\)(?:,(?!$)|$))++")  # over `_SIGNS`
 
 
 class _Tokenizer(DuckDB.Tokenizer):
@@ -116,7 +123,10 @@ def parse(statement: Statement, aggregates: Catalog) -> Parsed:
         tokens, watermark = _take_watermark(tokens, text)
     if tokens[0].token_type == TokenType.CREATE:
         tokens = _without_storage(tokens)
+    tokens, more_rows = _take_constant_rows(tokens)
     tree = _tree(_translated(tokens, aggregates), text)
+    if more_rows:
+        tree.expression.append("expressions", exp.Var(this=more_rows))
     _normalize(tree)
     _check(tree)
     return Parsed(tree, kind, watermark)
@@ -177,6 +187,21 @@ def _take_watermark(tokens: list[Token], text: str) -> tuple[list[Token], tuple[
         place = _place(text, tokens[at].start)
         raise UserError(f"after the columns and a comma, write WATERMARK FOR ts AS ts - INTERVAL '5' SECOND ({place})")
     return tokens[: at - 1] + tokens[stop:], (_tree(tokens[at + 2 : at + 3], text), _tree(tokens[at + 4 : stop], text))
+
+
+def _take_constant_rows(tokens: list[Token]) -> tuple[list[Token], str]:
+    """An INSERT up to its first row of VALUES, and the others as SQL, if they are constants and so need no tree."""
+    head = [each.token_type for each in takewhile(lambda each: each.token_type != TokenType.VALUES, tokens)]
+    if head[:1] != [TokenType.INSERT] or {TokenType.SELECT, TokenType.FROM, TokenType.WITH}.intersection(head):
+        return tokens, ""
+    first_end = _end_of_item(tokens, len(head))
+    if not _CONSTANT_ROWS.fullmatch("".join(_SIGNS.get(each.token_type, "?") for each in tokens[len(head) + 1 :])):
+        return tokens, ""
+    rest = tokens[first_end + 1 :]
+    words = (
+        each.text.replace("'", "''").join("''") if each.token_type == TokenType.STRING else each.text for each in rest
+    )
+    return tokens[:first_end], " ".join(words)
 
 
 def _without_storage(tokens: list[Token]) -> list[Token]:

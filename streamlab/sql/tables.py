@@ -2,6 +2,9 @@
 
 A change runs inside `changing`. Each statement gives the rows that it took out and put in to the views that read its
 table, and they apply them at the commit. If anything fails, the whole transaction is undone, in the views too.
+
+A new table with no constraints stays in Arrow until some statement needs DuckDB. One that is only loaded and joined
+with a stream never does.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,17 +19,20 @@ from sqlglot import exp
 from streamlab.columns.types import MOST_DIGITS, TIMESTAMP, Type
 from streamlab.errors import UserError
 from streamlab.expressions.literals import declared_type
-from streamlab.expressions.syntax import mistake, only
+from streamlab.expressions.syntax import mistake, only, quoted
 from streamlab.sql import calls
-from streamlab.sql.materialized import Materialized
 from streamlab.sql.names import tables_read
-from streamlab.views.algorithm import Changes
 
 if TYPE_CHECKING:
     import duckdb
 
+    from streamlab.sql.materialized import Materialized
+
 _SQL_TYPES = {"null": "BIGINT", "integer": "BIGINT", "float": "DOUBLE"}
 _GIVEN = "rows to insert"
+
+Changes = tuple[pa.Table, np.ndarray]
+"""Rows, and for each 1 if it comes or -1 if it goes."""
 
 
 def sql_type(kind: Type, digits: int = MOST_DIGITS) -> exp.DataType:
@@ -49,8 +55,9 @@ def column_type(column: exp.Expr) -> tuple[Type, int]:
     return kind, len(str(limit)) - 1 if limit and kind.kind == "decimal" else MOST_DIGITS
 
 
-def quoted(name: str) -> str:
-    return exp.to_identifier(name, quoted=True).sql("duckdb")
+def column_field(column: exp.Expr) -> pa.Field:
+    kind, digits = column_type(column)
+    return pa.field(column.name, pa.decimal128(digits, kind.scale) if kind.kind == "decimal" else kind.arrow)
 
 
 class Tables:
@@ -63,7 +70,9 @@ class Tables:
         """The names that each view reads itself, materialized or not: here, so that a rollback restores them."""
         self.version = 0
         """It differs whenever any rows may."""
-        self._before: tuple[dict, dict, dict] | None = None  # those three as the transaction began
+        self._unwritten: dict[str, pa.Table] = {}  # the tables that DuckDB does not have yet
+        self._before: tuple[dict, dict, dict, dict] | None = None  # the four dictionaries as the transaction began
+        self._begun = False  # whether DuckDB is in the transaction too
 
     @cached_property
     def _connection(self) -> "duckdb.DuckDBPyConnection":
@@ -76,22 +85,14 @@ class Tables:
         if self.in_transaction:
             raise ValueError("the tables cannot be pickled inside a transaction")
         rows = {name: self.rows(name) for name in self.definitions}
-        return {name: value for name, value in vars(self).items() if name != "_connection"} | {"rows": rows}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        stored = state.pop("rows")
-        vars(self).update(state)
-        for name, rows in stored.items():
-            self._connection.execute(self.definitions[name])
-            self._run(f"INSERT INTO {quoted(name)} FROM {quoted(_GIVEN)}", {_GIVEN: rows})
+        return {name: value for name, value in vars(self).items() if name != "_connection"} | {"_unwritten": rows}
 
     @property
     def in_transaction(self) -> bool:
         return self._before is not None
 
     def begin(self) -> None:
-        self._connection.begin()
-        self._before = dict(self.definitions), dict(self.views), dict(self.reads)
+        self._before = dict(self.definitions), dict(self.views), dict(self.reads), dict(self._unwritten)
 
     def commit(self) -> None:
         try:
@@ -101,16 +102,18 @@ class Tables:
         except BaseException:  # some views have the change and some do not, so all are made again
             self.rollback()
             for name, view in self.views.items():
-                self.views[name] = Materialized(view.query, self.rows)
+                self.views[name] = self.materialized(view.query)
             raise
-        self._connection.commit()
-        self._before, self.version = None, self.version + 1
+        if self._begun:
+            self._connection.commit()
+        self._before, self._begun, self.version = None, False, self.version + 1
 
     def rollback(self) -> None:
         if self._before:
-            self._connection.rollback()
-            self.definitions, self.views, self.reads = self._before
-            self._before, self.version = None, self.version + 1
+            if self._begun:
+                self._connection.rollback()
+            self.definitions, self.views, self.reads, self._unwritten = self._before
+            self._before, self._begun, self.version = None, False, self.version + 1
             for view in self.views.values():
                 view.pending = {}
 
@@ -127,13 +130,16 @@ class Tables:
         if own:
             self.commit()
 
-    def rows(self, name: str) -> pa.Table:
-        return self.views[name].rows if name in self.views else self._run(f"FROM {quoted(name)}", {})
+    def rows(self, name: str, needed: bool = True) -> pa.Table:
+        """Unless they are `needed`, it may give none."""
+        if name in self.views:
+            return self.views[name].rows
+        if name in self._unwritten:
+            return self._unwritten[name]
+        return self._run(f"FROM {quoted(name)}{'' if needed else ' LIMIT 0'}", {})
 
     def schema(self, name: str) -> pa.Schema:
-        return (
-            self.views[name].rows.schema if name in self.views else self._run(f"FROM {quoted(name)} LIMIT 0", {}).schema
-        )
+        return self.rows(name, needed=False).schema
 
     def query(self, tree: exp.Expr, given: Mapping[str, pa.Table] | None = None) -> pa.Table:
         """Run a statement that may read tables, views and the `given` rows."""
@@ -146,6 +152,14 @@ class Tables:
         return self._run(calls.written(tree), views | dict(given or {}))
 
     def _run(self, sql: str, given: Mapping[str, pa.Table]) -> pa.Table:
+        if self.in_transaction and not self._begun:
+            self._connection.begin()
+            self._begun = True
+        unwritten, self._unwritten = self._unwritten, {}
+        for name, rows in unwritten.items():
+            self._run(self.definitions[name], {})
+            if rows.num_rows:
+                self._run(f"INSERT INTO {quoted(name)} FROM {quoted(_GIVEN)}", {_GIVEN: rows})
         with calls.reporting():
             for name, rows in given.items():
                 self._connection.register(name, calls.narrowed(rows))
@@ -165,13 +179,32 @@ class Tables:
         schema = schema.copy()
         for table in tables_read(schema):
             table.set("this", exp.to_identifier(table.name.lower(), quoted=True))
-        definition = f"CREATE TABLE {calls.written(schema)}"
-        self._run(definition, {})
-        self.definitions[schema.this.name.lower()] = definition
+        name, definition = schema.this.name.lower(), f"CREATE TABLE {calls.written(schema)}"
+        free = {
+            each.name.lower() for each in schema.expressions if isinstance(each, exp.ColumnDef) and not each.constraints
+        }
+        if len(free) == len(schema.expressions):
+            self._unwritten[name] = pa.Table.from_batches([], pa.schema(map(column_field, schema.expressions)))
+        else:
+            self._run(definition, {})
+        self.definitions[name] = definition
+
+    def fill(self, name: str, rows: pa.Table) -> None:
+        """As `insert`, right after `create`."""
+        if name in self._unwritten and rows.schema == self._unwritten[name].schema:
+            self._unwritten[name] = pa.concat_tables([self._unwritten[name], rows])
+        else:
+            self.insert(name, rows)
+
+    def materialized(self, query: exp.Expr, most_rows: int | None = None) -> "Materialized":
+        from streamlab.sql.materialized import Materialized
+
+        return Materialized(query, lambda name: self.rows(name).slice(0, most_rows))
 
     def drop(self, name: str) -> None:
-        if self.definitions.pop(name, None):
+        if name in self.definitions:
             self._run(f"DROP TABLE {quoted(name)}", {})
+            del self.definitions[name]
         self.views.pop(name, None)
 
     def insert(self, name: str, rows: pa.Table) -> None:
@@ -211,4 +244,4 @@ class Tables:
 
 
 def _signed(rows: pa.Table, sign: int) -> Changes:
-    return Changes(rows, np.full(rows.num_rows, sign))
+    return rows, np.full(rows.num_rows, sign)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from streamlab.sql.chunks import Chunk, SortKey, concatenate, slots
 from streamlab.sql.holding import checked_times
 from streamlab.sql.operators import CHUNK_ROWS, Clock, Operator, complete_below
 from streamlab.windowing.grid import END, MOST_SPAN, Grid
-from streamlab.windows.operator import Windows
 from streamlab.windows.queries import Aggregate, Kind, Layout, Query, Result
-from streamlab.windows.tuple_driven import TupleDriven
+
+if TYPE_CHECKING:
+    from streamlab.windows.operator import Windows
 
 COUNT = Expression("aggregate", INTEGER, (literal(1, BOOLEAN),), "count")
 
@@ -70,6 +71,8 @@ class Slices(Operator):
 
     def receive(self, chunk: Chunk, port: int) -> None:
         if self._windows is None:
+            from streamlab.windows.operator import Windows
+
             lateness = self.clock.disorder if self.clock else END - MOST_SPAN
             self._windows = Windows(self._columns.layout, self._queries, lateness=lateness)
         chunk = chunk.on_time() if self.clock else chunk
@@ -160,6 +163,9 @@ class Frames(Operator):
         return "a count for every row; it grows" if growing else "a partial aggregate for each key"
 
     def start(self) -> None:
+        from streamlab.windows.operator import Windows
+        from streamlab.windows.tuple_driven import TupleDriven
+
         frame, position = self.frame, slots([INTEGER], len(self.inputs[0].types))[0]
         self._columns = _Columns(frame.time, position) if frame.time else _Columns(position)
         query = self._columns.query("range" if frame.time else "rows", Grid(frame.size, 0), frame.keys, self.aggregates)

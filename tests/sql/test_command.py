@@ -1,7 +1,9 @@
 """Files, pipes and memory."""
 
 import json
+import os
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +37,27 @@ def test_inputs_go_by_column_name_and_results_come_in_the_order_of_the_script(sq
     script = f"{STREAM} CREATE TABLE t (ts INT, k TEXT); {COUNTS} SELECT max(ts) AS m FROM t; SELECT k FROM s"
     done = sql(script, "--input", "S=s.csv", "--input", "t=s.csv", "--trigger", "1")
     assert done.stdout == "e,n\n10,1\n20,1\n\nm\n12\n\nk\n007\n7\n"
+
+
+def test_a_stream_needs_only_the_columns_that_its_queries_read(sql):
+    stream = "CREATE STREAM s (other INT, k TEXT, absent DATE, ts INT);"
+    done = sql(f"{stream} SELECT k FROM (FROM s ORDER BY ts DESC); SELECT count(*) AS n FROM s", "--input", "s=s.csv")
+    assert done.stdout == "k\n7\n007\n\nn\n2\n"
+    assert "no column 'absent'" in sql(f"{stream} SELECT k FROM s WHERE absent IS NULL", "--input", "s=s.csv").stderr
+    assert "no column 'a'" in sql("CREATE STREAM s (a INT); SELECT count(*) FROM s", "--input", "s=s.csv").stderr
+
+
+@pytest.mark.parametrize(
+    ("select", "spared"),
+    [("SELECT k FROM s WHERE ts > 1", {"numba", "duckdb"}), ("FROM s JOIN t USING (k)", {"duckdb"})],
+)
+def test_a_script_loads_only_the_libraries_that_it_needs(sql, select, spared):
+    Path("q.sql").write_text(f"{STREAM} CREATE TABLE t (k TEXT); {select}")
+    command = [sys.executable, "-v", "-m", "streamlab", "sql", "q.sql", "--input=s=s.csv", "--input=t=s.csv"]
+    settings = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    told = subprocess.run(command, env=settings, capture_output=True, text=True, check=True).stderr
+    loaded = set(re.findall(r"^import '(\w+)'", told, re.MULTILINE))
+    assert loaded & {"sqlglot", "pandas", "pydantic", *spared} == {"sqlglot"}
 
 
 def test_each_result_can_have_its_own_file(sql):

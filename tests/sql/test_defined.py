@@ -34,6 +34,9 @@ def results(rig, script, rows=None, **options):
         ("SELECT note(x), note(-x) FROM t", "two calls"),
         ("DROP TABLE log; CREATE TABLE log (x DOUBLE); SELECT note(x) FROM t", "other columns"),
         (f"WINDOW {SAY} SELECT say(x) OVER (ROWS 1 PRECEDING) FROM t", "cannot have TERMINATE"),
+        ("SELECT (SELECT total(x) FROM log WHERE log.x = t.x) FROM t", "outer query's columns.*`t.x`"),
+        ("DELETE FROM t AS own(y) WHERE 1 < (SELECT total(x + y) FROM log)", "outer query's columns.*`y`"),
+        ("SELECT (SELECT total(z) FROM log) FROM t", "no such column"),
         (SAY + "SELECT say(x) FROM s", "on a stream.*stdout"),
     ],
 )
@@ -65,6 +68,11 @@ def test_an_ordinary_aggregate_runs_only_on_the_frames_that_a_slide_keeps(rig):
     assert results(rig, script) == [[(2,)], [(1,), (2,)], [(2,), (3,), (5,)]]
 
 
+def test_so_it_does_with_a_range(rig):
+    script = "SELECT note(x) OVER (ORDER BY x RANGE 1 PRECEDING SLIDE 5) FROM (FROM range(10) AS r(x)); FROM log"
+    assert results(rig, script) == [[(4,), (9,)], [(3,), (4,), (8,), (9,)]]
+
+
 def test_sqlcode_starts_at_zero_after_no_first_rows(rig):
     script = """AGGREGATE code() : INT { TABLE none(a INT) AS SELECT x FROM log;
         INITIALIZE: { INSERT INTO RETURN VALUES (SQLCODE) } } SELECT code() FROM t"""
@@ -83,6 +91,7 @@ def test_the_results_of_a_group_are_of_the_same_rows(rig, size):
         "SELECT window_start, k, {}(x) FROM HOP(s, ts, 5, 10) GROUP BY window_start, k",
         "SELECT ts, {}(x) OVER (PARTITION BY k ORDER BY ts RANGE 7 PRECEDING) FROM s",
         "SELECT ts, {}(x) OVER (PARTITION BY k ROWS 3 PRECEDING SLIDE 5) FROM s",
+        "SELECT ts, {}(x) OVER (PARTITION BY k RANGE 20 PRECEDING SLIDE 8) FROM s",
     ],
 )
 def test_the_kernel_takes_over_in_mid_stream(rig, monkeypatch, query):

@@ -108,6 +108,18 @@ def test_names_ignore_case_in_any_alphabet(rig):
     assert rig.bag(rows) == [(2,), (5,)]
 
 
+def test_rows_of_constants_are_read_as_duckdb_reads_them(rig):
+    script = r"""CREATE TABLE t (i BIGINT, r DOUBLE, s TEXT, b BOOLEAN, d DATE); INSERT INTO t VALUES
+        (1, 1, '', true, NULL), (-2, -1e-3, 'it''s \n'' -- ); é', FALSE, DATE '2024-02-29'), /* , */
+        (1_000, 2.50, NULL, NULL, '2024-03-01'); FROM t"""
+    assert rig.bag(query(script)[0]) == rig.bag(duckdb.connect().execute(script).fetchall())
+
+
+def test_a_rollback_keeps_a_table_that_only_the_transaction_gave_to_duckdb(rig):
+    script = "CREATE TABLE t (i INT); BEGIN; DELETE FROM t; DROP TABLE t; ROLLBACK; INSERT INTO t VALUES (2); FROM t"
+    assert rig.bag(query(script, {"t": pa.table({"i": [1]})})[0]) == [(1,), (2,)]
+
+
 def test_parentheses_keep_their_limit():
     assert query("((FROM range(5)) LIMIT 2)")[0].num_rows == 2
 

@@ -270,7 +270,7 @@ class _Run:
         began, name = time.monotonic(), name.lower()
         self._engine.push(name, rows)
         self._consistent, copy = False, -1
-        if name in self._inputs.fleeting:
+        if self._inputs.needs_copy(name, self._position.taken(name), len(rows)):
             copy = self._folder.writer(self._folder.copy(name)).end + sum(map(len, self._copies[name]))
             self._copies[name].append(rows)
             self._outputs.waiting_bytes += rows.get_total_buffer_size()
@@ -308,6 +308,8 @@ class _Run:
         self._consistent, folder = False, self._folder
         for name, batches in self._copies.items():
             folder.writer(folder.copy(name)).append(pa.Table.from_batches(batches))
+        for linked in self._inputs.links.values():
+            linked.sync()
         if self._steps:
             folder.record(self._steps)
         self._outputs.commit()

@@ -4,13 +4,14 @@
     script.sql    the script
     journal       a log with a row for each `Step`, in which `gave` is JSON
     input-NAME    logs of the rows that might not be had again: a table's, a pipe's, and those of a log with retention
+    linked-NAME   hard links to the segments of an input log with retention; rows that are there need no copy
     output        a log of the first result; output-2, output-3 and so on hold the others
     checkpoint    no part of the format: it only saves replaying the journal
 
 The journal starts with a `load` for each table that has an input, and `start`. Then come `push` and `finish` steps, and
 at last `end`. The state of every table, view, window and aggregate is what the script and these steps make it.
 
-Steps are committed in groups: first their copied input, then the journal, then each output log. So an output log ends
+Steps are committed in groups: first their kept input, then the journal, then each output log. So an output log ends
 where some step ends, and is never ahead of the journal. Until the journal has a row, the folder is bound to no script.
 """
 
@@ -127,7 +128,7 @@ class StateFolder:
     def _bind(self, script: str, settings: dict[str, Any]) -> None:
         if self.output(0).exists():
             raise UserError(f"{self.path / 'journal'} is missing or empty; restore it from a copy, {ANEW}")
-        for copy in filter(is_log, self.path.glob("input-*")):
+        for copy in filter(is_log, [*self.path.glob("input-*"), *self.path.glob("linked-*")]):
             for file in sorted(copy.iterdir(), key=lambda each: each.name == LOG_MARKER):
                 file.unlink()  # the marker last, so that a kill leaves a log or an empty folder
         replace_file(self.path / "state.json", json.dumps({"format": FORMAT} | settings).encode())
@@ -154,6 +155,9 @@ class StateFolder:
 
     def copy(self, name: str) -> Path:
         return self.path / f"input-{quote(name, safe='')}"
+
+    def linked(self, name: str) -> Path:
+        return self.path / f"linked-{quote(name, safe='')}"
 
     def writer(self, log: Path) -> LogWriter:
         if log not in self._writers:

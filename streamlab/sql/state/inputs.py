@@ -18,6 +18,7 @@ from streamlab.folders import is_log
 from streamlab.sql.engine import Engine
 from streamlab.sql.running import Inputs
 from streamlab.sql.state.folder import ANEW, StateFolder, Step, digest
+from streamlab.sql.state.linked import LinkedLog
 
 
 class Cursor:
@@ -82,8 +83,9 @@ class KeptInputs(Inputs):
         retaining = (
             name for name, log in logs.items() if log.description.retain_bytes or log.description.retain_seconds
         )
-        self.fleeting = self._real_pipes.union(retaining)
-        """The streams whose rows are copied."""
+        self._fleeting = self._real_pipes.union(retaining)
+        self.links = {name: LinkedLog(log, folder.linked(name)) for name, log in self._logs.items()}
+        self._linked_cursors: dict[str, Cursor] = {}
 
     def load(self, name: str, schema: pa.Schema) -> Iterator[pa.RecordBatch] | None:
         if (given := super().load(name, schema)) is None:
@@ -93,6 +95,12 @@ class KeptInputs(Inputs):
         self.loads.append((step, batches or [pa.RecordBatch.from_pylist([], schema)]))
         return iter(batches)
 
+    def needs_copy(self, name: str, start: int, rows: int) -> bool:
+        """Whether these rows might not be had again. A log's are linked instead, where they can be."""
+        if name not in self._fleeting or name not in self.links:
+            return name in self._fleeting
+        return not self.links[name].keep(self._offset(name, start), self._offset(name, start + rows))
+
     def is_read_again(self, name: str) -> bool:
         return name in self.given and name not in self._logs and name not in self._new
 
@@ -101,6 +109,8 @@ class KeptInputs(Inputs):
         name = step.input
         if not self._is_gone(step):
             return self._reread(step)
+        if step.copy < 0 and (rows := self._linked(step)):
+            return rows
         if step.copy < 0:
             raise UserError(
                 f"the state in {self._folder.path} has to be rebuilt from rows that {self._shown(name)} no longer "
@@ -109,9 +119,23 @@ class KeptInputs(Inputs):
         rows = pa.concat_batches(self._copies[name].take(step.copy, step.rows))
         return rows.rename_columns(self.schemas[name].names)
 
+    def _linked(self, step: Step) -> pa.RecordBatch | None:
+        name, cursors = step.input, self._linked_cursors
+        if name not in self.links or not self.links[name].has(
+            start := self._offset(name, step.start), start + step.rows
+        ):
+            return None
+        if name not in cursors or cursors[name].position != start:
+            linked = Inputs({name: self.links[name].folder}, sys.maxsize)
+            linked.spare = self.spare
+            cursors[name] = Cursor(linked.read(name, self.schemas[name], start), start)
+        rows = cursors[name].batch(step.rows)
+        return rows if rows and digest(rows) == step.digest else None
+
     def check(self, engine: Engine) -> None:
         super().check(engine)
         self.schemas = {name: source.schema for name, source in engine.flow.sources.items()}
+        self.spare = {name: {*each.schema.names} - {*each.needed.names} for name, each in engine.flow.sources.items()}
 
     def verify(self, step: Step) -> None:
         """That the input still has the rows of an earlier push, or still ends where it finished."""
@@ -154,11 +178,14 @@ class KeptInputs(Inputs):
         return cursor
 
     def batches(self, name: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        """Those that have yet to be pushed. A log's are cut the same wherever it is entered."""
+        """Those that have yet to be pushed. A log's are cut the same wherever it is entered.
+
+        They have all declared columns, so that their digests do not depend on which ones a release finds it needs.
+        """
         name, taken = name.lower(), self.taken.get(name.lower(), 0)
         if name in self.pipes and name not in self._real_pipes:
             first = self._offset(name, 0) if name in self._logs else Log(self.given[name]).first
-            return self.read(name, schema, first + taken, follow=True)
+            return self.read(name, self.schemas[name], first + taken, follow=True)
         cursor = self._cursor(name, taken)
         return cursor.in_batches(self.batch_rows) if name in self._logs else iter(cursor)
 

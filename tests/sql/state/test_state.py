@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import pickle
@@ -185,7 +186,7 @@ def test_inputs_count_by_their_rows_and_a_table_is_kept(right):
 
 
 def test_a_run_that_never_began_binds_nothing_and_a_bad_row_can_be_corrected(right):
-    Path("q.sql").write_text(SCRIPT.replace("x INT", "x INT, absent INT"))
+    Path("q.sql").write_text(SCRIPT.replace("x INT", "x INT, absent INT NOT NULL"))
     assert "no column 'absent'" in sql(status=2)
     Path("q.sql").write_text(SCRIPT)
     Path("s.csv").write_text(lines(0, 100).replace("\n50,c,1", "\n50,c,1.5"))
@@ -250,16 +251,31 @@ def test_a_pipe_repeats_its_rows_unless_they_are_said_to_be_new(right, checkpoin
     assert logs() == right
 
 
-def test_a_log_is_entered_at_its_offset_and_outlived(right):
+@pytest.mark.parametrize("linked_runs", [0, 4, 99])
+def test_a_log_is_entered_at_its_offset_and_outlived(right, monkeypatch, linked_runs):
+    def elsewhere(*_):
+        raise OSError(errno.EXDEV, "another file system")
+
+    monkeypatch.setattr(Path, "hardlink_to", Path.hardlink_to if linked_runs else elsewhere)
     append(0, 24, retain="1kB")
     sql("--keep-open", stream="log")
     for start in range(24, 96, 8):
         append(start, start + 8)
+        if start == 24 + 8 * linked_runs:
+            monkeypatch.setattr(Path, "hardlink_to", elsewhere)
         sql("--keep-open", stream="log")
     append(96, 100)
     assert Log("log").first > 48
+    assert Path("state/input-s").exists() == (linked_runs < 99)
     Path("state/checkpoint").unlink()
     sql(stream="log")
+    assert logs() == right
+
+
+def test_a_column_that_no_query_reads_may_be_missing(right):
+    Path("q.sql").write_text(SCRIPT.replace("x INT,", "x INT, note TEXT,"))
+    sql("--keep-open")
+    sql()
     assert logs() == right
 
 

@@ -1,7 +1,5 @@
 """streamlab join"""
 
-import gc
-import os
 from pathlib import Path
 from typing import Literal
 
@@ -54,8 +52,6 @@ def join(
         raise UserError("the relation is read more than once, so it must be a file; only the stream can be -")
     pairs = [_pair(key) for key in keys]
 
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, whose idle threads spin
-    gc.set_threshold(100_000)  # or loading numba sets off several full collections
     from streamlab import heap
     from streamlab.data.output import Output
     from streamlab.data.pipes import open_input

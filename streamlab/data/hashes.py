@@ -18,6 +18,7 @@ from streamlab.data.arrays import flags, values_of
 _K, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _FETCHED_BYTES = 32  # numpy gathers this many as quickly as one word
+FEW_TEXTS = 16  # up to this many are quicker in plain Python than numpy's calls are
 
 
 def key_hashes(columns: Sequence[pa.Array]) -> np.ndarray:
@@ -45,7 +46,17 @@ def _add(hashes: np.ndarray, column: pa.Array) -> np.ndarray:
         return _mix(hashes, np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64))
     if pa.types.is_decimal(type) or type == pa.uuid():
         column = column.view(pa.binary(type.byte_width))
-    return _add_bytes(hashes, column.cast(pa.large_binary()))
+    column = column.cast(pa.large_binary())
+    if len(column) <= FEW_TEXTS:
+        return np.array(list(map(_add_value, hashes.tolist(), column.to_pylist())), np.uint64)
+    return _add_bytes(hashes, column)
+
+
+def _add_value(state: int, value: bytes) -> int:
+    for at in range(0, len(value), 8):
+        state = (state ^ int.from_bytes(value[at : at + 8], "little")) * int(_K) % 2**64
+        state ^= state >> 32
+    return state
 
 
 def _add_bytes(hashes: np.ndarray, column: pa.Array) -> np.ndarray:

@@ -1,8 +1,9 @@
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamlab.data.hashes import key_hashes
+from streamlab.data.hashes import FEW_TEXTS, key_hashes
 
 K = 0x9E3779B97F4A7C15
 
@@ -20,7 +21,9 @@ def as_documented(key):
 texts = st.none() | st.integers(0, 100).flatmap(lambda size: st.binary(min_size=size, max_size=size))
 
 
+@pytest.mark.parametrize("copies", [1, FEW_TEXTS + 2])
 @given(st.lists(st.tuples(st.none() | st.integers(-(2**63), 2**63 - 1), texts), min_size=2, max_size=6))
-def test_hashes_are_as_documented(keys):
+def test_hashes_are_as_documented(copies, keys):
+    keys = keys * copies
     columns = map(pa.array, zip(*keys, strict=True), (pa.int64(), pa.binary()))
     assert key_hashes([column[1:] for column in columns]).tolist() == list(map(as_documented, keys[1:]))

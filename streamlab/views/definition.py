@@ -53,6 +53,17 @@ class View:
     keys: Mapping[str, Sequence[str]]
     """The declared keys of those tables that have one."""
 
+    @property
+    def hidden_key(self) -> str | None:
+        """Why its rows do not show a key of each source, if they do not."""
+        shown = {output.value for output in self.outputs if output.op == "column"}
+        for source, (alias, table) in enumerate(self.sources):
+            if not self.keys.get(table):
+                return f"{table} has no declared key"
+            if hidden := [name for name in self.keys[table] if (source, name) not in shown]:
+                return f"the view does not show {alias}.{hidden[0]}, of the key of {table}"
+        return None
+
 
 def define(
     sql: str | exp.Expr,

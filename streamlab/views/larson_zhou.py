@@ -19,7 +19,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamlab.expressions.tree import Reference
 from streamlab.harness.contracts import Skip
 from streamlab.kernels.keymap import Bag, Tally
 from streamlab.views.definition import View
@@ -45,12 +44,8 @@ class LarsonZhou(Maintainer):
             )
         if view.grouping:
             raise Skip("the view is grouped, so it does not hold the rows from which the secondary delta is taken")
-        shown = {output.value for output in view.outputs if output.op == "column"}
-        for source, table in enumerate(tables):
-            if not view.keys.get(table):
-                raise Skip(f"{table} has no declared key")
-            if hidden := [name for name in view.keys[table] if Reference(source, name) not in shown]:
-                raise Skip(f"the view does not show {hidden[0]}, of the key of {table}")
+        if view.hidden_key:
+            raise Skip(view.hidden_key)
 
     def start(self, tuples: Mapping[Scan, np.ndarray]) -> np.ndarray:
         form = normal_form(self.view.tree, MOST_TERMS)

@@ -19,22 +19,25 @@ changes to several tables right with no further rule. The view is touched once, 
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
 from streamlab.columns.words import Column
 from streamlab.harness.meters import Budget
-from streamlab.kernels.keymap import Bag
 from streamlab.views.algorithm import Rows, Transaction, ViewAlgorithm
 from streamlab.views.definition import View
 from streamlab.views.grouping import Groups
-from streamlab.views.tables import ROWS_AT_ONCE, Database, Delta, Projection, combine, inserted, netted, with_headroom
+from streamlab.views.stored import StoredView
+from streamlab.views.tables import ROWS_AT_ONCE, Database, Delta, Projection, combine, inserted, netted
 from streamlab.views.tree import Scan, nodes
 
 
 class Maintainer(ViewAlgorithm):
+    may_anchor: ClassVar[bool] = True
+    """False to keep every row of the view in `stored.hashed`."""
+
     def __init__(self, options: Any = None) -> None:
         super().__init__(options)
         self.primary_rows = self.secondary_rows = 0
@@ -51,25 +54,24 @@ class Maintainer(ViewAlgorithm):
         self.view = view
         self.database = database = Database(view, budget.zeros if budget else np.zeros)
         self.scans = [node for node in nodes(view.tree) if isinstance(node, Scan)]
-        self.stored = Bag(len(view.outputs), zeros=database.zeros)
-        """The view's distinct rows, as words, with their counts."""
+        self.stored = StoredView(database)
         self.project = Projection(database, () if view.grouping else view.outputs)
         ids = {name: table.load(tables[name]) for name, table in database.tables.items()}
         tuples = self.start({scan: database.tuples_of(scan.source, ids[self._table(scan)]) for scan in self.scans})
         if not view.grouping:
-            self.stored.reserve(with_headroom(tuples.shape[1]))
-        for rows in self.rows_of(tuples):
-            self.stored.count(*inserted(rows))
+            self.stored.lay_out(tuples, self.may_anchor)
+        for rows, part in self.rows_of(tuples):
+            self.stored.add(rows, part)
         database.rows_read = 0
 
-    def rows_of(self, tuples: np.ndarray, only_grows: bool = False) -> Iterator[np.ndarray]:
-        """The view's rows, in parts, from all the tuples of its tree."""
+    def rows_of(self, tuples: np.ndarray, only_grows: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The view's rows, in parts, each with its tuples, from all the tuples of its tree."""
         parts = (tuples[:, start : start + ROWS_AT_ONCE] for start in range(0, tuples.shape[1], ROWS_AT_ONCE))
         if self.view.grouping:
             self.groups = Groups(self.database, self.view.grouping, only_grows)
-            yield self.groups.load(parts)
+            yield self.groups.load(parts), tuples
         else:
-            yield from map(self.project, parts)
+            yield from ((self.project(part), part) for part in parts)
 
     def commit(self, transaction: Transaction) -> Rows:
         tables = self.database.tables
@@ -103,18 +105,10 @@ class Maintainer(ViewAlgorithm):
             # A tuple of one source's new row and a later one's old row never is in the view, and must raise no error.
             delta = netted([delta])
         rows = self.groups.change(delta) if self.view.grouping else Delta(self.project(delta.tuples), delta.weights)
-        first, _, before, after = counted = self.stored.count(*rows)
-        self.stored.sweep(counted)
-        if len(first) == len(rows.weights):
-            return rows
-        changed = (before != after).nonzero()[0]
-        return Delta(rows.tuples.take(first[changed], axis=1), (after - before)[changed])
+        return self.stored.change(rows, delta.tuples)
 
     def contents(self) -> Iterator[Rows]:
-        ids = self.stored.ids()
-        for start in range(0, max(len(ids), 1), ROWS_AT_ONCE):
-            part = ids[start : start + ROWS_AT_ONCE]
-            yield self._decoded(Delta(self.stored.keys(part), self.stored.counts[part]))
+        return map(self._decoded, self.stored.contents())
 
     def counters(self) -> dict[str, int]:
         return {

@@ -18,6 +18,8 @@ from streamlab.views.tree import Scan
 
 
 class Recompute(Maintainer):
+    may_anchor = False  # it meets every row each time, and comparing them in slots is about a tenth slower
+
     def start(self, tuples: Mapping[Scan, np.ndarray]) -> np.ndarray:
         self.joiner = Joiner(self.database, self.scans)
         return self.joiner.load(tuples, self.view.tree)
@@ -26,13 +28,13 @@ class Recompute(Maintainer):
         for scan, delta in deltas.items():
             source = self.joiner.inputs[scan]
             source.apply(source.admit(delta))
-        parts = self.rows_of(self.joiner.evaluate(self.view.tree), only_grows=True)
-        ids = np.concatenate([np.empty(0, np.int64), *map(self.stored.add, parts)])
-        counts = np.bincount(ids, minlength=self.stored.id_limit)
-        changed = (counts != self.stored.counts).nonzero()[0]
-        emitted = Delta(self.stored.keys(changed), counts[changed] - self.stored.counts[changed])
-        self.stored.counts[changed] = counts[changed]
-        self.stored.remove(changed[counts[changed] == 0])
+        stored, parts = self.stored.hashed, self.rows_of(self.joiner.evaluate(self.view.tree), only_grows=True)
+        ids = np.concatenate([np.empty(0, np.int64), *(stored.add(rows) for rows, _ in parts)])
+        counts = np.bincount(ids, minlength=stored.id_limit)
+        changed = (counts != stored.counts).nonzero()[0]
+        emitted = Delta(stored.keys(changed), counts[changed] - stored.counts[changed])
+        stored.counts[changed] = counts[changed]
+        stored.remove(changed[counts[changed] == 0])
         return emitted
 
     def counters(self) -> dict[str, int]:

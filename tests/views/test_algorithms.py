@@ -190,6 +190,15 @@ def test_a_state_between_two_tables_changes_raises_no_error():
     assert bag(algorithm.contents()) == {(6,): 1}
 
 
+def test_rows_in_slots_and_beside_them_are_netted_together():
+    # Row 0 of c has two partners and so one slot too few. Equal rows come from different rows of c.
+    algorithm = maintain("SELECT i FROM p JOIN c ON j = i", p={"i": [0, 0, 1, 2]}, c={"j": [0, 1, 1, 2, 2, 2]})
+    assert algorithm.stored.anchor == 1 and len(algorithm.stored.hashed) == 1
+    changes = algorithm.commit({"p": change([1, -1], i=[1, 0]), "c": change([-1, -1, -1], j=[1, 2, 2])})
+    assert len(changes.weights) == 2 and bag([changes]) == {(0,): -1, (2,): -2}
+    assert dict(bag(algorithm.contents())) == {(0,): 1, (1,): 2, (2,): 1}
+
+
 def test_deleting_an_absent_row_is_refused():
     with pytest.raises(UserError, match=r"t has no row \(1\) to delete"):
         maintain("SELECT i FROM t", t={"i": [1]}).commit({"t": change([-1, -1], i=[1, 1])})

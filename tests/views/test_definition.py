@@ -119,7 +119,7 @@ def test_the_terms_of_a_wide_star_are_bounded():
         ("SELECT * FROM r LEFT JOIN s USING (j) WHERE s.i IS NULL", "accepts the NULLs"),
         ("SELECT i, count(*) FROM r GROUP BY i", "grouped"),
         ("SELECT * FROM t", "t has no declared key"),
-        ("SELECT j FROM r", "does not show i"),
+        ("SELECT j FROM r", "does not show r.i"),
     ],
 )
 def test_larson_zhou_says_why_it_skips(sql, reason):

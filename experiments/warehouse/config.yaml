@@ -32,7 +32,7 @@ quick:
     - {workload.sources: [1]}
     - {network.reorder: [0.3], network.repeat: [0.3], network.clock_skew: [60], workload.generated.rows: [50]}
 display:
-  workload.rate: Updates per second
+  workload.rate: Commits per second
   workload.generated.rows: Rows per table
   network.delay: Delay (s)
   network.reorder: Reordered
@@ -99,7 +99,7 @@ claims:
     where: &heavy {workload.rate: [75, 200, 600], workload.sources: 3, workload.generated.rows: 300, network.reorder: 0, algorithms.*.pause: 0}
   - &half
     name: half-staleness
-    text: Under heavy load (75 updates a second and more), batching halves plain SWEEP's staleness
+    text: Under heavy load (75 commits a second and more), batching halves plain SWEEP's staleness
     algorithm: source-batched
     versus: sweep
     metric: staleness_seconds
@@ -107,7 +107,7 @@ claims:
     where: *heavy
   - <<: *half
     name: half-messages
-    text: Under heavy load (75 updates a second and more), batching halves plain SWEEP's messages
+    text: Under heavy load (75 commits a second and more), batching halves plain SWEEP's messages
     metric: messages
   - &paused
     <<: *half

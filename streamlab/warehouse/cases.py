@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from streamlab.harness.contracts import Case
 from streamlab.kernels.texts import NULL
+from streamlab.views.cases import Scenario, as_case
 from streamlab.views.definition import define
-from streamlab.warehouse.generated import Change, Row, batch_of, stream_of
+from streamlab.warehouse.generated import Change, Row, stream_of
 from streamlab.warehouse.workload import Built, Placement
 
 RANDOM_CASES = 8
@@ -44,26 +45,15 @@ class Small(NamedTuple):
         return Built(define(self.sql, schemas, self.keys), self.placement, stream)
 
     def case(self, name: str, rate: float, network: Mapping[str, Any]) -> Case:
-        tables = {f"{t}.parquet": pa.table(batch_of(names, self.rows[t])) for t, names in self.columns.items()}
-        listed = [(number, *change) for number, commit in enumerate(self.commits) for change in commit]
-        names = list(dict.fromkeys(name for names in self.columns.values() for name in names))
-        rows = [dict(zip(self.columns[table], row, strict=True)) for _, table, _, row in listed]
-        changes = pa.table(batch_of(names, [tuple(row.get(name, NULL) for name in names) for row in rows]))
-        for column, values in (
-            ("op", ["insert" if weight > 0 else "delete" for _, _, weight, _ in listed]),
-            ("table", [table for _, table, _, _ in listed]),
-            ("transaction", [str(number + 1) for number, _, _, _ in listed]),
-        ):
-            changes = changes.add_column(0, column, pa.array(values, pa.string()))
-        workload = {
-            "view": self.sql,
-            "tables": {table: {"file": f"{table}.parquet", "key": self.keys.get(table, [])} for table in self.columns},
-            "changes": "changes.parquet",
-            "placement": dict(self.placement),
-            "rate": rate,
-            "arrivals": "steady",
-        }
-        return Case(name, {"workload": workload, "network": dict(network)}, tables | {"changes.parquet": changes})
+        def plain(row: Row) -> tuple[int | None, ...]:
+            return tuple(None if word == NULL else word for word in row)
+
+        schemas = {table: pa.schema(dict.fromkeys(names, pa.int64())) for table, names in self.columns.items()}
+        first = {table: list(map(plain, rows)) for table, rows in self.rows.items()}
+        commits = [[(table, weight, plain(row)) for table, weight, row in commit] for commit in self.commits]
+        case = as_case(Scenario(name, self.sql, schemas, first, commits, self.keys))
+        own = {"changes": "changes.parquet", "placement": dict(self.placement), "rate": rate, "arrivals": "steady"}
+        return case._replace(settings={"workload": case.settings["workload"] | own, "network": dict(network)})
 
 
 _TWO = {"r1": ["W", "X"], "r2": ["X", "Y"]}

@@ -18,6 +18,7 @@ from streamlab.data.arrivals import Arrivals
 from streamlab.data.keys import derive_seed
 from streamlab.data.layout import distinct_names
 from streamlab.harness.contracts import Case, Family, Metric, Outcome, Seeds, Skip, Trial, starter_config
+from streamlab.harness.digest import Digest
 from streamlab.harness.fields import Model
 from streamlab.views import explanation
 from streamlab.views.tables import netted
@@ -50,8 +51,8 @@ class WarehouseFamily(Family[WarehouseSettings, Built]):
             "Staleness", "s", "lower", "The mean virtual time from a commit until the view reflects it."
         ),
         "most_staleness_seconds": Metric("Worst staleness", "s", "lower", "The longest such time."),
-        "messages": Metric("Messages per update", "", "lower", "Both ways, with the update's own report."),
-        "message_bytes": Metric("Bytes per update", "B", "lower", "32 for a message, and 8 for each value and count."),
+        "messages": Metric("Messages per commit", "", "lower", "Both ways, with the commit's own report."),
+        "message_bytes": Metric("Bytes per commit", "B", "lower", "32 for a message, and 8 for each value and count."),
         "wrong_rows": Metric("Wrong rows", "", "lower", "Missing from the last view, or too many in it."),
         "compensated_rows": Metric("Compensated rows", help="Joined rows that were taken out of answers or put back."),
         "log_rows": Metric("Log size (rows)", "", "lower", "The peak of the rows kept for compensation, at all sites."),
@@ -115,7 +116,8 @@ class WarehouseFamily(Family[WarehouseSettings, Built]):
         if trial.keep:
             trial.keep(_last_rows(system))
         outcome = Outcome(sum(built.stream.sizes), int(np.abs(history.weights[history.ends[0] :]).sum()), None, None)
-        outcome.answer = system, history, start
+        outcome.answer, outcome.digest = (system, history, start), Digest()
+        outcome.digest.add(history.columns, history.weights)  # of the last view, as in `views`
         outcome.metrics = {
             "messages": simulation.messages / updates,
             "message_bytes": simulation.bytes / updates,

@@ -46,6 +46,8 @@ class Query(NamedTuple):
     """The last of this source's numbers that the view reflects, if the algorithm names it."""
     after: int = 0
     """The last that it will reflect once these terms are installed."""
+    hold: bool = False
+    """Keep your reports for my next request, which is sure to come."""
 
     def number_for(self, term: Term, mention: int) -> int:
         """The state that a term must meet. By this rule, the terms' sum is the view's change from one to the other."""
@@ -79,6 +81,8 @@ class Message(NamedTuple):
     ticket: int
     """Pairs an answer with its request."""
     body: Notice | Answer | Request
+    held: Sequence[Notice] = ()
+    """Earlier reports that travel with it, and are heard first."""
 
     @property
     def to_warehouse(self) -> bool:

@@ -8,6 +8,7 @@ rows exist when: only a source's own database knows that.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -142,7 +143,9 @@ class Plan:
         return [Column(words, output.type, self.database.texts).to_arrow() for words, output in pairs]
 
     def message_bytes(self, message: Message) -> int:
-        return HEADER_BYTES + sum(term.size * self._tuple_bytes(term.known) for term in message.body.terms)
+        terms = chain(message.body.terms, *(notice.terms for notice in message.held))
+        headers = HEADER_BYTES * (1 + len(message.held))  # sharing a message saves no bytes
+        return headers + sum(term.size * self._tuple_bytes(term.known) for term in terms)
 
     def _bytes(self, known: frozenset[int]) -> int:
         return WORD_BYTES * (1 + sum(len(self.columns(self.tables[mention])) for mention in known))

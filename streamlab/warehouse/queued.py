@@ -6,6 +6,10 @@ apart or a batch. An algorithm supplies `ask`: how to get a term joined with a s
 
 A batch makes one sweep to the left and one to the right, which each of its terms joins where it starts. On a chain of
 n sources that is at most 2(n - 1) queries, however many commits share them.
+
+Reports are batched too. In a batch with more commits than there are sources, each query tells its source to *hold* its
+reports, and send them with its next answer. A source that the next batch does not ask is released by a `Trim`.
+With a `pause` nothing is held, since the pause is there to gather reports.
 """
 
 from collections import deque
@@ -15,7 +19,7 @@ from pydantic import Field
 
 from streamlab.harness.fields import Model, Number
 from streamlab.warehouse.algorithm import Level, WarehouseAlgorithm
-from streamlab.warehouse.messages import Notice, Query, Term
+from streamlab.warehouse.messages import Notice, Query, Term, Trim
 from streamlab.warehouse.sites import Pause, Task, Warehouse
 
 
@@ -34,6 +38,9 @@ class Queued(WarehouseAlgorithm):
         super().start(warehouse)
         self.queue: deque[Notice] = deque()
         self.target, self.busy = self.cut, False
+        self.hold = False
+        self.holding: dict[int, bool] = {}
+        """The sources that hold their reports, and whether the present batch has asked each."""
 
     def enqueue(self, notice: Notice) -> None:
         """Each source's commits must come in their order, once."""
@@ -54,6 +61,7 @@ class Queued(WarehouseAlgorithm):
             if self.options.batch and self.options.pause and len(self.queue) > 1:
                 yield Pause(self.options.pause)
             taken = [self.queue.popleft() for _ in range(len(self.queue) if self.options.batch else 1)]
+            self.hold = len(taken) > self.plan.sources and not self.options.pause
             self.target = list(self.cut)
             for notice in taken:
                 self.target[notice.source] = notice.number
@@ -63,7 +71,21 @@ class Queued(WarehouseAlgorithm):
             self.warehouse.install(self.plan.total(terms), self.cut)
             for source in dict.fromkeys(notice.source for notice in taken):
                 self.advanced(source, [notice for notice in taken if notice.source == source])
+            self._release()
         self.busy = False
 
+    def _release(self) -> None:
+        """End the holds of the sources that this batch has not asked, or all of them if no batch follows."""
+        asked, self.holding = self.holding, {}
+        for source in asked:
+            if asked[source] and self.queue:
+                self.holding[source] = False
+            else:
+                self.warehouse.tell(source, Trim(self.cut[source]))
+
     def _query(self, source: int, terms: Sequence[Term]) -> Task[Sequence[Term]]:
-        return self.ask(source, Query(terms, before=self.cut[source], after=self.target[source]))
+        if self.hold:
+            self.holding[source] = True
+        else:
+            self.holding.pop(source, None)
+        return self.ask(source, Query(terms, before=self.cut[source], after=self.target[source], hold=self.hold))

@@ -81,6 +81,8 @@ class Source(Site):
         self.index, self.number = index, 0
         self.mentions = [mention for mention, home in enumerate(self.plan.homes) if home == index]
         self.tables = Tables(self.connection, self.plan, self.mentions)
+        self._newest_ticket, self._holding = 0, False
+        self._held: list[Notice] = []
 
     def load(self, table: str, counts: Counts) -> None:
         with self.connection:
@@ -96,16 +98,26 @@ class Source(Site):
             for table, counts in changes.items():
                 self.tables.change(table, counts)
             self.committing(notice)
-        self._world.send(Message(self.index, 0, notice))
+        if self._holding:
+            self._held.append(notice)
+            self.tally.hold(notice.rows)
+        else:
+            self._world.send(Message(self.index, 0, notice))
 
     def committing(self, notice: Notice) -> None:
         """Called inside the transaction."""
 
     def receive(self, ticket: int, request: Request) -> None:
+        if ticket > self._newest_ticket:  # a late request must not start a hold that nothing will end
+            self._newest_ticket, self._holding = ticket, isinstance(request, Query) and request.hold
         with self.connection:
             terms = self.answer(request)
+        held, self._held = self._held, []
+        self.tally.hold(-sum(notice.rows for notice in held))
         if terms is not None:
-            self._world.send(Message(self.index, ticket, Answer(terms, self.number)))
+            self._world.send(Message(self.index, ticket, Answer(terms, self.number), held))
+        elif held:
+            self._world.send(Message(self.index, 0, held[-1], held[:-1]))
 
     def answer(self, request: Request) -> Sequence[Term] | None:
         """A term for each one of a query, or for each table. None sends no answer."""
@@ -139,7 +151,8 @@ class Warehouse(Site):
 
     def tell(self, source: int, request: Request) -> None:
         """Send a request, and wait for no answer."""
-        self._world.send(Message(source, 0, request))
+        self._tickets += 1
+        self._world.send(Message(source, self._tickets, request))
 
     def spawn(self, task: Task[Any]) -> None:
         self._ready.append((task, lambda _: None, None))
@@ -190,9 +203,8 @@ class Warehouse(Site):
                 then(end.value)
                 continue
             if isinstance(wanted, Ask):
-                self._tickets += 1
+                self.tell(*wanted)
                 self._waiting[self._tickets] = task, then
-                self._world.send(Message(wanted.source, self._tickets, wanted.request))
             elif isinstance(wanted, Pause):
                 self._world.wake(wanted.seconds, partial(self._ready.append, (task, then, None)))
             else:

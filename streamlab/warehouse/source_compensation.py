@@ -73,6 +73,8 @@ class SourceCompensation(Queued):
 
     def advanced(self, source: int, notices: Sequence[Notice]) -> None:
         self.warehouse.tally.hold(-sum(notice.rows for notice in notices))
-        if self.cut[source] - self.told[source] >= self.options.trim_every:
+        if source in self.holding:  # its next query or its release will tell it
+            self.told[source] = self.cut[source]
+        elif self.cut[source] - self.told[source] >= self.options.trim_every:
             self.told[source] = self.cut[source]
             self.warehouse.tell(source, Trim(self.cut[source]))

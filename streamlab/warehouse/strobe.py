@@ -30,12 +30,8 @@ Key = tuple[int, int]
 class Strobe(WarehouseAlgorithm):
     @classmethod
     def objection(cls, built: Built, network: Network) -> str | None:
-        shown = {output.value for output in built.view.outputs if output.op == "column"}
-        for mention, (alias, table) in enumerate(built.view.sources):
-            if not (key := built.view.keys.get(table)):
-                return f"needs keys, and {table} has none"
-            if missing := [column for column in key if (mention, column) not in shown]:
-                return f"needs each table's key in the view, which lacks {alias}.{missing[0]}"
+        if built.view.hidden_key:
+            return f"needs keys, and {built.view.hidden_key}"
         return super().objection(built, network)
 
     def start(self, warehouse: Warehouse) -> None:

@@ -30,7 +30,7 @@ class Sweep(Queued):
         self.enqueue(notice)
 
     def ask(self, source: int, query: Query) -> Task[Sequence[Term]]:
-        answer = yield Ask(source, Query(query.terms, one_table=True))
+        answer = yield Ask(source, Query(query.terms, one_table=True, hold=query.hold))
         corrected = []
         for sent, got in zip(query.terms, answer.terms, strict=True):
             step = self.plan.next_step(sent.known)

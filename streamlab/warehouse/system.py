@@ -84,6 +84,8 @@ class System:
         source.commit(changes)
 
     def deliver(self, message: Message) -> None:
+        for notice in message.held:
+            self.algorithm.notice(notice)
         body = message.body
         if isinstance(body, Notice):
             self.algorithm.notice(body)

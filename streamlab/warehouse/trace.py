@@ -38,6 +38,7 @@ class Trace:
             text = self._terms(body.terms)
         else:
             text = f"trim {body.number}" if isinstance(body, Trim) else "fetch"
+        text = "; ".join([*(f"commit {notice.number}" for notice in message.held), text])
         ends = (self.names[message.source], WAREHOUSE)
         sender, receiver = ends if message.to_warehouse else ends[::-1]
         self._events.append((sender, receiver, sent, received, text, False))

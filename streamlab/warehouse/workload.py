@@ -74,7 +74,7 @@ def build(workload: Workload, seeds: Seeds) -> Built:
     read = view_workload.build(
         view_settings.Workload(view=workload.view, tables=workload.tables, changes=changes), seeds
     )
-    built = Built(read.view, _place(workload, _checked(read.view), list(workload.tables)), _without_idle(read.stream))
+    built = Built(read.view, _place(workload, _checked(read.view), list(workload.tables)), read.stream)
     _ = built.committers  # refuses a transaction that spans sources
     return built
 
@@ -123,13 +123,3 @@ def _place(workload: Workload, view: View, tables: Sequence[str]) -> Placement:
         for source, names in workload.placement.items()
     }
     return {source: names for source, names in placed.items() if names}
-
-
-def _without_idle(stream: Stream) -> Stream:
-    """Leaves out the transactions that change no table of the view."""
-    kept = np.flatnonzero(stream.sizes)
-    changes = {
-        table: (rows, np.append(0, np.asarray(bounds)[kept + 1]).tolist())
-        for table, (rows, bounds) in stream.changes.items()
-    }
-    return Stream(stream.tables, changes, np.asarray(stream.sizes)[kept].tolist())

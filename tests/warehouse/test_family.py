@@ -56,6 +56,11 @@ def test_a_run_repeats_exactly_from_its_seed():
     assert one == again != other and one["level"] == "complete"
 
 
+def test_the_digest_is_that_of_the_last_view():
+    one, other, wrong = (trial(name, BUSY).values["digest"] for name in ("sweep", "recompute", "naive"))
+    assert one == other != wrong
+
+
 def test_staleness_is_the_notice_and_a_round_trip():
     calm = {"generated": {"rows": 5, "updates": 12}, "sources": 2, "rate": 1, "arrivals": "steady"}
     values = trial("recompute", calm, network={"jitter": 0, "bandwidth": "1000GB"}).values

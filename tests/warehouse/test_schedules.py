@@ -173,9 +173,22 @@ def test_a_batch_makes_one_sweep_each_way(name):
     built = workload.build(Workload(sources=5, generated={"rows": 200, "updates": 60}), Seeds(1, 1))
     make = maker(name, batch=True, **({"trim_every": 100} if name != "sweep" else {}))
     run = simulate(built, make, [0] + [10] * 59, jitter=0, bandwidth="1000GB")
-    # Each of the two bursts starts with a commit that goes alone.
-    assert len(run.system.states) == 4 and run.messages <= 60 + 2 * (4 + 4 + 8)
+    # Each of the two bursts starts with a commit that goes alone, and the batch ends by releasing each source.
+    assert len(run.system.states) == 4 and run.messages <= 60 + 2 * (4 + 4 + 8) + 5
     assert check(run.system.history(), Oracle(built), most_cuts=0).level == Level.STRONG
+
+
+@pytest.mark.parametrize(
+    ("name", "network"), [("sweep", {}), ("source-compensation", {"reorder": 0.4, "repeat": 0.4, "jitter": 1})]
+)
+@pytest.mark.parametrize("source_zipf", [0, 3])
+def test_under_load_reports_travel_with_answers_and_none_stays_behind(name, network, source_zipf):
+    built = workload.build(Workload(generated={"rows": 30, "updates": 150, "source_zipf": source_zipf}), Seeds(1, 1))
+    oracle = Oracle(built)
+    for seed in range(3):
+        run = simulate(built, maker(name, batch=True), [n / 200 for n in range(150)], seed, **network)
+        assert proved(run.system.history(), oracle) == Level.STRONG
+        assert run.system.states[-1].cut == tuple(built.last_cut) and run.messages < 150
 
 
 def test_a_pause_lets_more_commits_share_a_batch():

@@ -2,7 +2,7 @@
 
 It waits for whole timestamps, and groups and aggregates with the kernels of `shared-slices`.
 
-Memory: the rows of the open windows, once for each query.
+Memory: the rows of the open windows, once for each query, and expired ones until they are half of their batch.
 Cost: a row is aggregated once for each window of each query that holds it.
 """
 
@@ -53,12 +53,10 @@ class _Copy:
 
     def hold(self, piece: np.ndarray) -> None:
         if piece.shape[1]:
-            self.job.budget.reserve(piece.nbytes)
-            self.pieces.append(piece)
+            self.pieces.append(self.job.budget.counted(piece))
 
     def take_by_key(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The held rows and then these, which have 0 in the last column, sorted by key; and the id of each key."""
-        self.job.budget.release(sum(piece.nbytes for piece in self.pieces))
         table, self.pieces = np.hstack([*self.pieces, np.stack([*rows, rows[0] * 0])]), []
         ids = Groups(self.query.keys).ids(list(table))
         order = np.argsort(ids, kind="stable")
@@ -95,9 +93,13 @@ class _GridCopy(_Copy):
             if self.pieces[0][-1, 0] < start:
                 piece = self.pieces[0]
                 stale = piece[-1].searchsorted(start)
-                self.job.budget.release(piece[:, :stale].nbytes)
                 self.pieces[:1] = [piece[:, stale:]] if stale < piece.shape[1] else []
             elif end > watermark:
+                piece = self.pieces[0]
+                if (
+                    isinstance(piece.base, np.ndarray) and 2 * piece.nbytes < piece.base.nbytes
+                ):  # a view keeps its expired rows
+                    self.pieces[0] = self.job.budget.counted(piece.copy())
                 return
             else:
                 yield self._window(start, end)

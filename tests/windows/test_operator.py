@@ -287,6 +287,14 @@ def test_memory_follows_the_open_windows(window, key):
     assert peaks[-1] <= 1.3 * peaks[len(peaks) // 5] < 8_000_000
 
 
+@pytest.mark.parametrize(("slide", "kept_rows"), [(3000, 11_000), (9000, 2000)])
+def test_recompute_counts_expired_rows_until_it_frees_them(slide, kept_rows):
+    query, budget = Query("time", Grid(9000, slide), (), (Aggregate("count"),)), Budget()
+    windows = Windows(Layout(["time"], [INTEGER]), [query], algorithm=Recompute(None), budget=budget)
+    list(windows.push([np.arange(11_000)]))
+    assert budget.used_bytes == pytest.approx(16 * kept_rows, abs=1000)
+
+
 def test_a_window_of_too_many_slides_is_refused():
     with pytest.raises(UserError, match="1,000,001 slides long"):
         Windows(LAYOUT, [Query("time", Grid(2_000_001, 2), (), (Aggregate("count"),))])

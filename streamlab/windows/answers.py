@@ -14,7 +14,7 @@ from streamlab.data.layout import distinct_names
 from streamlab.harness.digest import Digest, row_hashes
 from streamlab.kernels.texts import Texts
 from streamlab.windows.queries import LATE, Result
-from streamlab.windows.workload import Workload
+from streamlab.windows.workload import Built
 
 PAUSE_ROWS = 1 << 16
 
@@ -23,7 +23,7 @@ class Answer:
     """The table has the column `query`, and then those of all queries, which share those of one name and type."""
 
     def __init__(
-        self, workload: Workload, with_rows: bool, paused: Callable[[], AbstractContextManager] = nullcontext
+        self, workload: Built, with_rows: bool, paused: Callable[[], AbstractContextManager] = nullcontext
     ) -> None:
         outputs = {number: query.output(workload.layout) for number, query in enumerate(workload.queries)}
         outputs |= {LATE: workload.layout} if workload.keep_late else {}
@@ -84,7 +84,7 @@ class Answer:
         self._pending, self._converted_rows = [], self.digest.rows
 
 
-def needs_tolerance(workload: Workload) -> bool:
+def needs_tolerance(workload: Built) -> bool:
     aggregates = {aggregate for query in workload.queries for aggregate in query.aggregates}
     return any(each.function in ("sum", "avg") and each.type(workload.layout) == FLOAT for each in aggregates)
 

@@ -16,14 +16,12 @@ from streamlab.windows.algorithm import Arrival, Job, Peer, WindowAlgorithm
 from streamlab.windows.answers import Answer
 from streamlab.windows.operator import Windows
 from streamlab.windows.queries import Result
-from streamlab.windows.workload import Workload
+from streamlab.windows.workload import Built
 
 FEWEST_STEADY_ROWS = 100_000
 
 
-def drive(
-    algorithm: WindowAlgorithm, workload: Workload, batch_rows: int | str, meter: Meter, with_rows: bool
-) -> Outcome:
+def drive(algorithm: WindowAlgorithm, workload: Built, batch_rows: int | str, meter: Meter, with_rows: bool) -> Outcome:
     with meter.paused():
         workload.page_in()
         outcome = Outcome(workload.events, 0, Answer(workload, with_rows, meter.paused), None)
@@ -40,7 +38,7 @@ def drive(
     return outcome
 
 
-def start_peer(peer: Peer, workload: Workload, meter: Meter) -> pa.Table:
+def start_peer(peer: Peer, workload: Built, meter: Meter) -> pa.Table:
     """Gives what the peer is to load."""
     if workload.keep_late:
         raise Skip("a peer does not put out the late rows")
@@ -49,7 +47,7 @@ def start_peer(peer: Peer, workload: Workload, meter: Meter) -> pa.Table:
     return sql.numbered(workload.records, arrival) if peer.sorts_out else oracle.on_time(workload)
 
 
-def _answer_at_once(peer: Peer, workload: Workload, meter: Meter, outcome: Outcome) -> None:
+def _answer_at_once(peer: Peer, workload: Built, meter: Meter, outcome: Outcome) -> None:
     with meter.paused():
         events, outcome.metrics["late_rows"] = start_peer(peer, workload, meter), 0
         if workload.arrival.has_late_rows:
@@ -64,9 +62,7 @@ def _answer_at_once(peer: Peer, workload: Workload, meter: Meter, outcome: Outco
         outcome.notes.append("its rows were committed and sorted off the clock")
 
 
-def _stream(
-    algorithm: WindowAlgorithm, workload: Workload, batch_rows: int | str, meter: Meter, outcome: Outcome
-) -> None:
+def _stream(algorithm: WindowAlgorithm, workload: Built, batch_rows: int | str, meter: Meter, outcome: Outcome) -> None:
     with meter.paused():
         batches = workload.batches(batch_rows)
     with meter.preparing():
@@ -96,7 +92,7 @@ def _stream(
 class _Delays:
     """How far the stream's time has moved past a result's time, or its window's end, when the result is given."""
 
-    def __init__(self, workload: Workload, windows: Windows) -> None:
+    def __init__(self, workload: Built, windows: Windows) -> None:
         self._workload, self._windows = workload, windows
         self._due_at = {
             number: len(query.keys) + (query.kind in ("time", "session"))

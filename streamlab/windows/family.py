@@ -24,16 +24,16 @@ from streamlab.windows.algorithm import Limited, Peer, WindowAlgorithm
 from streamlab.windows.answers import Answer, needs_tolerance, shared_rows
 from streamlab.windows.driver import FEWEST_STEADY_ROWS, drive, start_peer
 from streamlab.windows.settings import WindowsSettings
-from streamlab.windows.workload import Workload
+from streamlab.windows.workload import Built
 
-_Trial = Trial[WindowsSettings, Workload]
+_Trial = Trial[WindowsSettings, Built]
 QUICK_EVENTS = 200_000
 REHEARSED_ROWS = 200
 REHEARSED_OVERLAP = 4
 _ROWS = "rows.arrow"
 
 
-class WindowsFamily(Family[WindowsSettings, Workload]):
+class WindowsFamily(Family[WindowsSettings, Built]):
     summary = "Window aggregates over a stream of events or transactions, whatever the order of ties."
     Settings = WindowsSettings
     Algorithm = WindowAlgorithm
@@ -71,7 +71,7 @@ class WindowsFamily(Family[WindowsSettings, Workload]):
             return {name: input_bytes(stream.file)}
         return {name: stream.events * ((80 if stream.transactions else 24) + 12 * (stream.key_type == "text"))}
 
-    def build(self, settings: WindowsSettings, seeds: Seeds) -> Workload:
+    def build(self, settings: WindowsSettings, seeds: Seeds) -> Built:
         return workload.build(settings.workload, seeds)
 
     def tune(self, trial: _Trial) -> Model:
@@ -150,7 +150,7 @@ def _compares_rows(trial: _Trial) -> bool:
     return not trial.algorithm.exact or needs_tolerance(trial.workload)
 
 
-def _right(workload: Workload, with_rows: bool) -> Entry:
+def _right(workload: Built, with_rows: bool) -> Entry:
     def solve(folder: Path) -> dict[str, Any]:
         answer = Answer(workload, with_rows)
         with oracle.sorted_out(workload) as connection:

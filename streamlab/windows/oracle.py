@@ -10,11 +10,11 @@ from streamlab.data.engine import connect
 from streamlab.folders import cache_folder
 from streamlab.windows import sql
 from streamlab.windows.queries import LATE, Result
-from streamlab.windows.workload import Workload
+from streamlab.windows.workload import Built
 
 
 @contextmanager
-def sorted_out(workload: Workload) -> Iterator[Any]:
+def sorted_out(workload: Built) -> Iterator[Any]:
     """A connection with the relations `events` and `late`."""
     arrival = workload.arrival._replace(reuses_ids=workload.log)
     with connect(cache_folder()) as connection:
@@ -27,7 +27,7 @@ def sorted_out(workload: Workload) -> Iterator[Any]:
         yield connection
 
 
-def on_time(workload: Workload) -> pa.Table:
+def on_time(workload: Built) -> pa.Table:
     """The committed rows that are not late, in order."""
     if not workload.log and not workload.arrival.disorder:
         return sql.numbered(workload.records, workload.arrival)
@@ -39,6 +39,6 @@ def late_rows(connection: Any) -> int:
     return int(connection.sql("SELECT count(*) FROM late").fetchall()[0][0])
 
 
-def right_results(workload: Workload, connection: Any) -> Iterator[Result]:
+def right_results(workload: Built, connection: Any) -> Iterator[Result]:
     statements = sql.Sql(workload.layout, careful=True).statements(workload.queries, sql.extent(connection), "panes")
     return sql.results(connection, [*statements, *[(LATE, "FROM late")] * workload.keep_late])

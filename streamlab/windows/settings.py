@@ -151,7 +151,7 @@ class StreamSettings(GeneratedSettings):
         return self
 
 
-class WorkloadSettings(Model):
+class Workload(Model):
     stream: StreamSettings = StreamSettings()
     query: QuerySettings | None = None
     """Without it or `queries`: count and sum by key, over ten slides of 10,000."""
@@ -181,6 +181,6 @@ class WorkloadSettings(Model):
 
 
 class WindowsSettings(Model):
-    workload: WorkloadSettings = WorkloadSettings()
+    workload: Workload = Workload()
     tolerance: Number = Field(TOLERANCE, ge=0, le=1)
     """How far an average, or a sum of floats, may be from the right one, as a share of that or of 1."""

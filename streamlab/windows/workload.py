@@ -24,13 +24,13 @@ from streamlab.windows.algorithm import Arrival
 from streamlab.windows.commits import CHANGE, COMMIT
 from streamlab.windows.loaded import follows, words_of
 from streamlab.windows.queries import Aggregate, Layout, Query
-from streamlab.windows.settings import QuerySettings, WorkloadSettings, split_aggregate
+from streamlab.windows.settings import QuerySettings, Workload, split_aggregate
 
 _FILE = "stream.arrow"
 
 
 @dataclass
-class Workload:
+class Built:
     name: str
     """Of the stream in the cache."""
     records: pa.RecordBatch
@@ -66,7 +66,7 @@ class Workload:
                 arrow_values(buffer, np.uint8)[:: mmap.PAGESIZE].sum()
 
 
-def build(settings: WorkloadSettings, seeds: Seeds) -> Workload:
+def build(settings: Workload, seeds: Seeds) -> Built:
     stream, asked = settings.stream, settings.all_queries
     named = [name for query in asked for name in _names(query)]
     log = bool(stream.transaction or stream.transactions)
@@ -90,10 +90,10 @@ def build(settings: WorkloadSettings, seeds: Seeds) -> Workload:
         raise UserError(f"{stream.file}: times go back by more than 2**60; sort the file, or set `lateness`")
     lateness = found if settings.lateness is None else ticks(settings.lateness, dated, "lateness")
     arrival = Arrival(log, entry.facts["reuses_ids"], found, lateness)
-    return Workload(entry.folder.name, records, arrival, layout, queries, settings.keep_late)
+    return Built(entry.folder.name, records, arrival, layout, queries, settings.keep_late)
 
 
-def _generated(settings: WorkloadSettings, named: list[str], seeds: Seeds) -> Entry:
+def _generated(settings: Workload, named: list[str], seeds: Seeds) -> Entry:
     stream, columns = settings.stream, generated.columns(settings.stream)
     for name in set(named) - set(columns):
         raise UserError(f"the generated stream has no column {name!r}; {suggest(name, columns)}")
@@ -106,7 +106,7 @@ def _generated(settings: WorkloadSettings, named: list[str], seeds: Seeds) -> En
     return cached("windows-stream", [stream, seeds.experiment, arrival], make)
 
 
-def _from_file(settings: WorkloadSettings, named: list[str], seeds: Seeds) -> Entry:
+def _from_file(settings: Workload, named: list[str], seeds: Seeds) -> Entry:
     stream = settings.stream
 
     def read(folder: Path) -> dict:

@@ -36,7 +36,7 @@ from streamlab.data.arrays import (
 from streamlab.data.delimited import Block
 from streamlab.data.layout import MAX_RECORD_BYTES, distinct_names, find_layout, fold
 from streamlab.data.survey import Survey, Trait
-from streamlab.data.values import BadValue, Spelling, convert
+from streamlab.data.values import BadValue, Spelling, all_digits, convert
 from streamlab.errors import UserError
 from streamlab.folders import is_log
 
@@ -163,20 +163,28 @@ class TableFile(ABC):
         columns: Sequence[str] | None = None,
         rows: int = BATCH_ROWS,
     ) -> Iterator[pa.RecordBatch]:
-        """`batches` with real types: those given, and for the other columns those of `types()`."""
+        """`batches` with real types: those given, and for the other columns those of `types()`.
+
+        A column that is given as integers needs no survey while it has only digits.
+        """
         names = self._resolve(columns)
         given = {self.column(name): type for name, type in (types or {}).items()}
-        self.surveys(name for name in names if (not is_text(given[name]) if name in given else self.inferred))
+        plain = {name for name, type in given.items() if is_text(type) or pa.types.is_integer(type)}
+        self.surveys(name for name in names if (name not in plain if name in given else self.inferred))
         chosen = self.types([name for name in names if name not in given]) | given
-        spellings = {name: Spelling() if is_text(chosen[name]) else self.spelling(name, chosen[name]) for name in names}
+        spelled = [name for name in names if name not in plain and not is_text(chosen[name])]
+        spellings = {name: self.spelling(name, chosen[name]) for name in spelled}
 
         def converted() -> Iterator[pa.RecordBatch]:
             first_row = 0
             for batch in self.batches(names, rows):
                 arrays = []
                 for name, array in zip(names, batch.columns, strict=True):
+                    unknown = name not in spellings and is_text(array.type) and not is_text(chosen[name])
+                    if unknown and not all_digits(array):
+                        spellings[name] = self.spelling(name, chosen[name])
                     with self.placing(name, first_row):
-                        arrays.append(convert(array, chosen[name], spellings[name]))
+                        arrays.append(convert(array, chosen[name], spellings.get(name, Spelling())))
                 yield pa.RecordBatch.from_arrays(arrays, names) if names else batch
                 first_row += batch.num_rows
 

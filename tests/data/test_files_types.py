@@ -212,3 +212,8 @@ def test_parquet_keeps_its_types(tmp_path):
     assert list(batch.to_pydict().values()) == [[datetime(2024, 1, 31)] * 2, [1, 2.5], ["1", ""], [2**53 + 1, None]]
     with pytest.raises(UserError, match=r"row 2, column 'x': '2\.5'"):
         list(table.typed_batches({"x": pa.int64()}))
+
+
+def test_integers_are_spelled_as_the_whole_file_shows_though_the_first_are_plain(table_of):
+    batches = table_of("n;x\n7;1\n1.234;1\n-5;2,5\n").typed_batches({"n": pa.int64()}, ["n"], rows=1)
+    assert [batch[0][0].as_py() for batch in batches] == [7, 1234, -5]

@@ -18,7 +18,8 @@ from sqlglot import exp
 
 from streamlab.aggregates import syntax
 from streamlab.aggregates.program import Aggregate, Field, Query, Select, Source, Statement, Table, callees, subqueries
-from streamlab.aggregates.queries import Scope, Surroundings, position, row_of
+from streamlab.aggregates.queries import Scope, Surroundings, position
+from streamlab.aggregates.selects import row_of
 from streamlab.aggregates.syntax import Definition, Text
 from streamlab.columns.types import BOOLEAN, INTEGER, UNKNOWN, Type, common_type
 from streamlab.errors import UserError

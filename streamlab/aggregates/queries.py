@@ -1,4 +1,4 @@
-"""From sqlglot's tree of a SELECT to a `Query`: names are resolved, types checked, and conditions given their loops."""
+"""From sqlglot's tree of a SELECT to a `Query`: names are resolved, and types checked."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace as changed
@@ -7,25 +7,14 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from streamlab.aggregates.program import (
-    Aggregate,
-    Call,
-    Cell,
-    Field,
-    Order,
-    Query,
-    Select,
-    Source,
-    Table,
-    can_fail,
-    cells,
-)
+from streamlab.aggregates.program import Aggregate, Field, Order, Query, Select, Source, Table
+from streamlab.aggregates.selects import placed, row_of, summarised
 from streamlab.aggregates.syntax import CALLED, MOST_COLUMNS, TYPES
 from streamlab.columns.types import BOOLEAN, FLOAT, INTEGER, Type, common_type
 from streamlab.errors import UserError, suggest
 from streamlab.expressions.binding import Binder, cast
 from streamlab.expressions.syntax import mistake, only, unsupported
-from streamlab.expressions.tree import Expression, conjuncts, predicate, replace, walk
+from streamlab.expressions.tree import Expression, conjuncts, predicate, walk
 
 MOST_OPERATORS = 1000
 MOST_LEVELS = 100
@@ -42,14 +31,6 @@ class Surroundings(NamedTuple):
     aggregates: Mapping[str, Aggregate]
     parameter: Callable[[int], Expression]
     numbers: Iterator[int]
-
-
-def cell(source: int, column: int, kind: Type) -> Expression:
-    return Expression("cell", kind, value=Cell(source, column))
-
-
-def row_of(source: Source) -> tuple[Expression, ...]:
-    return tuple(cell(source.number, place, each.type) for place, each in enumerate(source.table.columns))
 
 
 def position(name: exp.Expr, columns: Sequence[Field], owner: str) -> int:
@@ -208,7 +189,7 @@ class Scope(Binder):
             raise mistake(next(filter(None, conditions)), "an aggregate cannot stand in WHERE; put it in a subquery")
         if len(tests) > MOST_COLUMNS:
             raise mistake(next(filter(None, conditions)), f"a query may have {MOST_COLUMNS} conditions")
-        return _placed(sources, tests)
+        return placed(sources, tests)
 
     def query(self, node: exp.Expr) -> Query:
         """A query inside this one."""
@@ -276,7 +257,7 @@ class Scope(Binder):
         having = [self.condition(clauses["having"].this)] if "having" in clauses else []
         select = select._replace(outputs=(*values, *keys), group=tuple(group), having=tuple(having))
         if group or having or any(part.op == "aggregate" for each in select.outputs for part in walk(each)):
-            select = self._summarised(select, node)
+            select = summarised(select, next(self.around.numbers), node)
         order = tuple(Order(bool(each.args.get("desc")), bool(each.args.get("nulls_first"))) for each in ordered)
         columns = tuple(Field(name, value.type) for name, value in items)
         return Query((select,), columns, "distinct" in clauses, order, *bounds)
@@ -326,74 +307,3 @@ class Scope(Binder):
         if grouping and any(part.op == "aggregate" for part in walk(found)):
             raise mistake(node, "an aggregate cannot stand in GROUP BY")
         return found
-
-    def _summarised(self, select: Select, node: exp.Select) -> Select:
-        number, calls = next(self.around.numbers), list[Call]()
-
-        def result(call: Call, column: int = 0) -> Expression:
-            if call not in calls:
-                calls.append(call)
-            before = len(select.group) + sum(len(each.types) for each in calls[: calls.index(call)])
-            return cell(number, before + column, call.types[column])
-
-        def summary(part: Expression) -> Expression | None:
-            if part in select.group:
-                return cell(number, select.group.index(part), part.type)
-            if part.op != "aggregate":
-                return None
-            if part.value == "avg":
-                total = result(Call("sum", (cast(part.args[0], FLOAT, node),), (FLOAT,)))
-                count = result(Call("count", (cast(part.args[0], FLOAT, node),), (INTEGER,)))
-                return Expression("/", FLOAT, (total, cast(count, FLOAT, node)))
-            if isinstance(part.value, str):
-                return result(Call(part.value, part.args, (part.type,)))
-            callee, column = part.value
-            return result(Call(callee, part.args, tuple(each.type for each in callee.results)), column)
-
-        outputs, having = (tuple(replace(each, summary) for each in some) for some in (select.outputs, select.having))
-        own = {source.number: source for source in select.sources}
-        if all(isinstance(call.function, str) for call in calls):
-            for source, column in cells(*outputs, *having):
-                if source in own and Cell(source, column) not in [each.value for each in select.group]:
-                    name = own[source].table.columns[column].name
-                    raise mistake(node, f"{name} must be in GROUP BY or inside an aggregate")
-        return select._replace(outputs=outputs, having=having, calls=tuple(calls), summary=number)
-
-
-def _placed(sources: list[Source], tests: list[Expression]) -> Select:
-    def level(expression: Expression) -> int:
-        needed = {each.source for each in cells(expression)}
-        return max((at for at, source in enumerate(sources) if source.number in needed), default=-1)
-
-    def probes(at: int, index: tuple[int, ...]) -> dict[int, tuple[Expression, Expression]]:
-        """A value that can fail is taken out of the loop only if no earlier condition that can fail might guard it."""
-        leading, found = True, dict[int, tuple[Expression, Expression]]()
-        for test in tests:
-            wanted = [Cell(sources[at].number, each) for each in index if each not in found]
-            for column, value in (test.args, test.args[::-1]) if test.op == "=" else ():
-                if (
-                    column.op == "cell"
-                    and column.value in wanted
-                    and level(value) < at
-                    and (leading or not can_fail(value))
-                ):
-                    found[column.value.column] = test, value
-                    break
-            else:
-                leading &= not can_fail(test)
-        return found
-
-    for at, source in enumerate(sources):
-        index = source.table.index
-        if source.table.owner is None:  # a script's table gets an index on whichever column is looked up
-            index = tuple(probes(at, tuple(range(len(source.table.columns)))))[:1]
-        if index and len(found := probes(at, index)) == len(index):
-            sources[at] = source._replace(probe=tuple(found[column][1] for column in index), indexed=index)
-            tests = [test for test in tests if all(test is not used for used, _ in found.values())]
-    safe = [(level(test), test) for test in tests if not can_fail(test)]
-    return Select(
-        (),
-        tuple(each._replace(tests=tuple(test for on, test in safe if on == at)) for at, each in enumerate(sources)),
-        guards=tuple(test for on, test in safe if on < 0),
-        checks=tuple(filter(can_fail, tests)),
-    )

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from streamlab.columns.types import FLOAT, TEXT, Type
 from streamlab.columns.words import Column, convert, encode, sortable
-from streamlab.data.arrays import keep, numbers
+from streamlab.data.arrays import flags, keep, numbers, texts
 from streamlab.expressions.evaluation import Batch, evaluate
-from streamlab.expressions.tree import Expression, column, references, walk
+from streamlab.expressions.tree import Expression, column, references, replace, walk
 from streamlab.kernels.spans import arrow_values, valid_mask
 from streamlab.kernels.texts import NULL, Texts
 
@@ -89,16 +89,29 @@ class Chunk:
         return len(self._columns)
 
     def select(self, expressions: Sequence[Expression]) -> "Chunk":
-        plain = [each.op == "column" for each in expressions]
-        batch = self._batch([each for each, known in zip(expressions, plain, strict=True) if not known])
+        wider = Chunk([partial(self.__getitem__, place) for place in range(self.width)], self.size)
+        expressions = [replace(each, wider._text_test) for each in expressions]
+        batch = wider._batch([each for each in expressions if each.op != "column"])
         columns: list[Any] = []
-        for each, known in zip(expressions, plain, strict=True):
-            if known:
-                columns.append(partial(self.__getitem__, each.value.source))
+        for each in expressions:
+            if each.op == "column":
+                columns.append(partial(wider.__getitem__, each.value.source))
             else:
                 words = evaluate(each, batch)
                 columns.append(Column(words, TEXT, batch.texts).to_arrow() if each.type == TEXT else words)
         return Chunk(columns, self.size, self.late)
+
+    def _text_test(self, part: Expression) -> Expression | None:
+        """Whether a text is among some constants, as a new column. Arrow tells that with no dictionary or kernel."""
+        if part.op not in ("=", "<>", "in") or part.args[0].type != TEXT or part.args[0].op != "column":
+            return None
+        constants = part.value if part.op == "in" else [part.args[1].value if part.args[1].op == "literal" else None]
+        if not all(constants):  # not a constant, or the empty one, which `texts` takes for NULL
+            return None
+        values = self[part.args[0].value.source]
+        words = (flags(pc.is_in(values, texts(constants).cast(values.type))) != (part.op == "<>")).astype(np.int64)
+        self._columns.append(np.where(valid_mask(values), words, NULL) if values.null_count else words)
+        return slot(self.width - 1, part.type)
 
     def value(self, expression: Expression) -> Any:
         return self[expression.value.source] if expression.op == "column" else self.select([expression])[0]

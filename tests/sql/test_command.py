@@ -49,7 +49,7 @@ def test_a_stream_needs_only_the_columns_that_its_queries_read(sql):
 
 @pytest.mark.parametrize(
     ("select", "spared"),
-    [("SELECT k FROM s WHERE ts > 1", {"numba", "duckdb"}), ("FROM s JOIN t USING (k)", {"duckdb"})],
+    [("SELECT k FROM s WHERE ts > 1 AND k <> 'a'", {"numba", "duckdb"}), ("FROM s JOIN t USING (k)", {"duckdb"})],
 )
 def test_a_script_loads_only_the_libraries_that_it_needs(sql, select, spared):
     Path("q.sql").write_text(f"{STREAM} CREATE TABLE t (k TEXT); {select}")

@@ -73,7 +73,9 @@ def test_a_failure_leaves_no_half_of_a_change(rig, failing):
 
 
 def test_an_expression_is_the_same_over_a_table_a_view_and_a_stream(rig):
-    values = "i * i, i / 2, i // 2, r + 0.1, d * d, round(r), upper(s) || i"
+    values = (
+        "i * i, i / 2, i // 2, r + 0.1, d * d, round(r), upper(s) || i, s = 'é', s <> '', s IN ('a', 'é'), s <> 'a'"
+    )
     rows, columns = (
         "VALUES (2000000001, 0.1, 1.25, 'é'), (-3, 2.5, NULL, '')",
         "(i INT, r REAL, d DECIMAL(4, 2), s TEXT)",

@@ -34,7 +34,7 @@ _FILE = click.Path(path_type=Path, allow_dash=True, readable=False)
     metavar="SIZE",
     default="256MB",
     show_default=True,
-    help="For waiting rows, the relation's pages and its sorting. The process takes up to about 500 MB more.",
+    help="For the relation, or its sorting and the waiting rows. The process takes up to about 500 MB more.",
 )
 @click.option("-o", "--output", type=_FILE, metavar="FILE", help="Write .csv, .tsv, .jsonl or .parquet there.")
 def join(

@@ -19,7 +19,7 @@ import numpy as np
 from streamlab.harness.fields import Model, Size
 from streamlab.semistream import hot
 from streamlab.semistream.costs import cpu_costs
-from streamlab.semistream.front import FrontCache, scratch_bytes
+from streamlab.semistream.front import FrontCache, most_misses, scratch_bytes
 from streamlab.semistream.join import OUTPUT_ROWS, Job, Join, Joined, Problem
 from streamlab.semistream.skew import skew
 from streamlab.semistream.waiting import capacity_within
@@ -32,6 +32,8 @@ FILL = 0.85
 """The share of a cache that holds the right keys, since keys near the margin come and go."""
 QUOTA_PER_SECOND = 4e8
 """Tuples answered between two reads, per second that a read takes: far more than a CPU serves meanwhile."""
+STEPS_PER_LIST = 2
+"""For each list of misses, the interpreter outputs a batch of hits and the join admits once more."""
 
 
 class CacheOptions(Model):
@@ -46,18 +48,26 @@ class Prepared(NamedTuple):
     problem: Problem  # of the join behind the cache
 
 
-def behind_cache(problem: Problem, size: float) -> tuple[Problem, float]:
+def behind_cache(problem: Problem, size: float, learns_absent: bool = True) -> tuple[Problem, float]:
     """For cost models: the problem with the CPU time of a cache of `size`, and the share of tuples that miss it."""
     if not size:
         return problem, 1.0
-    (keys, shares), cpu = skew(problem), cpu_costs(problem)
-    missed = max(1 - float(np.interp(FILL * size / hot.entry_bytes(problem), keys, shares)), 1e-6)
-    seconds = cpu.probe + cpu.step / OUTPUT_ROWS + (1 - missed) * problem.workload.matches_per_tuple * cpu.output
-    return dataclasses.replace(problem, front_seconds=seconds / missed), missed
+    (keys, shares), cpu, matches = skew(problem), cpu_costs(problem), problem.workload.matches_per_tuple
+    known = 1.0 if learns_absent else min(max(matches, 1e-6), 1.0)
+    missed = max(1 - known * float(np.interp(FILL * size / hot.entry_bytes(problem) / known, keys, shares)), 1e-6)
+    seconds = cpu.probe + cpu.step / OUTPUT_ROWS + (1 - missed) * matches * cpu.output
+    return dataclasses.replace(problem, front_seconds=seconds / missed + listing_seconds(problem)), missed
+
+
+def listing_seconds(problem: Problem) -> float:
+    """The interpreter's time for each tuple that misses a cache."""
+    return STEPS_PER_LIST * cpu_costs(problem).step / most_misses(problem)
 
 
 class Cached(Join):
     inner: ClassVar[type[Join]]
+    learns_absent: ClassVar[bool] = False
+    """Whether the join tells the cache of all its waiting tuples. Otherwise the cache sees only those that match."""
 
     def tuple_bytes(self, problem: Problem) -> float:
         """The room that a tuple takes in the join, averaged over a cycle. Unless overridden, as in MESHJOIN."""
@@ -71,7 +81,7 @@ class Cached(Join):
         sizes = [int(share * problem.budget_bytes) for share in SHARES]
         tuned, inner = [], self._inner()
         for size in sizes if self.options.cache is None else [self._size(problem)]:
-            behind = self._behind(behind_cache(problem, size)[0], size)
+            behind = self._behind(behind_cache(problem, size, self.learns_absent)[0], size)
             if behind.budget_bytes > 0 and inner.fits(behind):
                 choices = dict(inner.tune(behind)) | {"cache": str(size) if size else 0}
                 tuned.append(type(self)(self.options.model_copy(update=choices)))
@@ -79,7 +89,7 @@ class Cached(Join):
 
     def predict(self, problem: Problem) -> float | None:
         size = self._size(problem)
-        costed, missed = behind_cache(problem, size)
+        costed, missed = behind_cache(problem, size, self.learns_absent)
         rate = self._inner().predict(self._behind(costed, size))
         return rate and rate / missed
 

@@ -20,6 +20,7 @@ from streamlab.semistream.ranged import RangedOptions
 
 class CacheJoin(Cached):
     inner = HybridJoin
+    learns_absent = True
 
     class Options(RangedOptions, CacheOptions):
         pass

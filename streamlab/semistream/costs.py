@@ -1,8 +1,10 @@
 """What the shared kernels cost on this CPU, for the algorithms' cost models."""
 
 import math
+import statistics
 import time
 from collections.abc import Callable
+from timeit import timeit
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from streamlab.semistream.waiting import Waiting, capacity_within
 
 MOST_TABLE_BYTES = 64 << 20
 ROUNDS = 3
+STEPS = 25
+WAIT_SECONDS = 1e-4
 
 
 class CpuCosts(NamedTuple):
@@ -28,6 +32,8 @@ class CpuCosts(NamedTuple):
     """With a relation row."""
     output: float
     """Of consuming a joined row."""
+    page: float = 0.0
+    """Of preparing a page that has just been read, however few tuples wait for it."""
 
 
 def table_bytes(problem: Problem) -> int:
@@ -59,13 +65,11 @@ def _measure(problem: Problem, size: int) -> CpuCosts:
             admitted = waiting.admit(stream, waiting.capacity)
             return (meter.clock.now() - start) / max(admitted, 1)
 
-    def steps() -> None:
-        stream = idle
-        for _ in range(50):
-            waiting.admit(stream, 1)
-            list(waiting.meet(no_rows))
-            consume(output.joined(1, waiting.tuples.data, pages))
-            list(waiting.expire(0))
+    def step() -> None:
+        waiting.admit(idle, 1)
+        list(waiting.meet(no_rows))
+        consume(output.joined(1, waiting.tuples.data, pages))
+        list(waiting.expire(0))
 
     admit_seconds = min(admit() for _ in range(2))
     probe_seconds = _fastest(lambda: sum(1 for _ in waiting.meet(pages))) / rows
@@ -76,13 +80,17 @@ def _measure(problem: Problem, size: int) -> CpuCosts:
     output.relation_starts[:] = random.integers(0, len(pages) - row_bytes + 1, OUTPUT_ROWS)
     output_seconds = _fastest(lambda: consume(output.joined(OUTPUT_ROWS, waiting.tuples.data, pages))) / OUTPUT_ROWS
     idle, no_rows = MeteredStream(problem.workload.stream_source, meter), np.zeros(relation.page_bytes, np.uint8)
-    return CpuCosts(_fastest(steps) / 50, admit_seconds, probe_seconds, output_seconds)
+    return CpuCosts(after_waiting(step), admit_seconds, probe_seconds, output_seconds)
+
+
+def after_waiting(step: Callable[[], object]) -> float:
+    """The seconds of a step that follows a wait, as for a read. It is slower than in a tight loop."""
+    times = []
+    for _ in range(STEPS):
+        time.sleep(WAIT_SECONDS)
+        times.append(timeit(step, number=1))
+    return statistics.median(times)
 
 
 def _fastest(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timeit(work, number=1) for _ in range(ROUNDS))

@@ -58,7 +58,7 @@ def drive(
     if algorithm.peer:  # its reads bypass the device, and zero would flatter it
         outcome.metrics |= dict.fromkeys(("read_bytes", "read_ops", "read_bytes_per_tuple"))
         if getattr(algorithm, "held", False) and meter.rss_bytes > problem.budget_bytes:
-            outcome.notes.append("the process grew beyond the memory that this engine was to be held to")
+            outcome.notes.append("grew beyond the memory that it was to be held to")
     return outcome
 
 

@@ -21,23 +21,19 @@ from streamlab.harness.meters import Meter
 from streamlab.semistream import latency, oracle
 from streamlab.semistream.driver import as_table, drive
 from streamlab.semistream.generated import generate, miniature
-from streamlab.semistream.join import Join, Joined, Problem
+from streamlab.semistream.join import MOST_BUDGET_BYTES, Join, Joined, Problem
 from streamlab.semistream.loaded import load, recorded_arrivals
 from streamlab.semistream.metered import MeteredStream
 from streamlab.semistream.paced import Latencies, PacedStream, numbered
-from streamlab.semistream.settings import (
-    DEFAULT_SECONDS,
-    SemistreamSettings,
-)
+from streamlab.semistream.settings import DEFAULT_SECONDS, SemistreamSettings
 from streamlab.semistream.workload import Workload
-from streamlab.storage.calibration import ReadCosts, measure_reads
+from streamlab.storage.calibration import ReadCosts, as_of_now, measure_reads
 from streamlab.storage.devices import MODELS, DeviceName, actual_device
 from streamlab.storage.relation import LongRows
 from streamlab.storage.rows import Rows
 from streamlab.units import format_bytes, size_bytes
 
-JoinTrial = Trial[SemistreamSettings, Workload]
-MOST_BUDGET_BYTES = 1 << 44
+_Trial = Trial[SemistreamSettings, Workload]
 QUICK_RELATION_BYTES = 24_000_000
 SLOWEST_PROBE = 5
 """Times the stream's `seconds`: how long a probe on a real device may need to get enough tuples."""
@@ -93,7 +89,7 @@ class SemistreamFamily(Family[SemistreamSettings, Workload]):
         return {fingerprint(relation): int(1.01 * relation.rows * row_bytes)}
 
     def provenance(self, points: list[SemistreamSettings]) -> dict[str, Any]:
-        return {"devices": {name: actual_device(name) for name in sorted({point.device for point in points})}}
+        return device_provenance(point.device for point in points)
 
     def build(self, settings: SemistreamSettings, seeds: Seeds) -> Workload:
         if not settings.workload.relation.file:
@@ -105,14 +101,14 @@ class SemistreamFamily(Family[SemistreamSettings, Workload]):
             return workload._replace(stream_source=numbered(workload.stream_source))
         return workload
 
-    def tune(self, trial: JoinTrial) -> Model:
+    def tune(self, trial: _Trial) -> Model:
         algorithm, problem = trial.algorithm(trial.options), _problem(trial)
         if problem.budget_bytes <= 0 or not algorithm.fits(problem):
             raise UserError(_too_small(trial, algorithm, problem))
         algorithm.prepare(problem)
         return algorithm.tune(problem)
 
-    def rehearse(self, trial: JoinTrial) -> None:
+    def rehearse(self, trial: _Trial) -> None:
         problem = _problem(trial)
         workload = miniature(problem.relation.form.hashed)
         small = dataclasses.replace(problem, workload=workload)
@@ -127,10 +123,11 @@ class SemistreamFamily(Family[SemistreamSettings, Workload]):
         if trial.settings.workload.stream.paced:
             _run_paced(trial, small, Meter(), _drawn_arrivals(trial, 1e5), 64, None)
 
-    def run(self, trial: JoinTrial) -> Outcome:
+    def run(self, trial: _Trial) -> Outcome:
         with trial.meter.paused():
             problem, device = _problem(trial), actual_device(trial.settings.device)
-            predicted = trial.algorithm(trial.options).predict(problem)
+            present = dataclasses.replace(problem, reads=as_of_now(problem.reads, device, problem.relation))
+            predicted = trial.algorithm(trial.options).predict(present)
         algorithm = trial.algorithm(trial.options)
         source, stream = trial.workload.stream_source, trial.settings.workload.stream
         rows, seconds = _stream_rows(trial), stream.steady_seconds
@@ -161,14 +158,14 @@ class SemistreamFamily(Family[SemistreamSettings, Workload]):
         outcome.notes += device_notes(trial.settings.device, device)
         return outcome
 
-    def verify(self, trial: JoinTrial, outcome: Outcome) -> str | None:
+    def verify(self, trial: _Trial, outcome: Outcome) -> str | None:
         left = trial.settings.workload.how == "left"
         for probe, (rows, digest) in enumerate(outcome.answer):
             if wrong := digest.difference(oracle.expected(trial.workload, left, rows, _stream_rows(trial))):
                 return f"in probe {probe} of the search: {wrong}" if probe else wrong
         return None
 
-    def right_rows(self, trial: JoinTrial) -> pa.Table:
+    def right_rows(self, trial: _Trial) -> pa.Table:
         batches = oracle.right_batches(trial.workload, trial.settings.workload.how == "left", _stream_rows(trial) or 0)
         return pa.concat_tables(
             as_table(trial.workload, batch) for batch in [Joined.padded(Rows.concatenate([])), *batches]
@@ -180,19 +177,19 @@ class SemistreamFamily(Family[SemistreamSettings, Workload]):
         return cases(random)
 
 
-def _arrivals(trial: JoinTrial, rate: float | None) -> Arrivals | Recorded:
+def _arrivals(trial: _Trial, rate: float | None) -> Arrivals | Recorded:
     wanted = trial.settings.workload.stream
     return _drawn_arrivals(trial, rate) if rate and wanted.arrivals != "recorded" else recorded_arrivals(wanted, rate)
 
 
-def _drawn_arrivals(trial: JoinTrial, rate: float) -> Arrivals:
+def _drawn_arrivals(trial: _Trial, rate: float) -> Arrivals:
     wanted, seed = trial.settings.workload.stream, derive_seed(trial.seeds.repetition, "arrivals")
     pattern = "steady" if wanted.arrivals == "recorded" else wanted.arrivals
     return Arrivals(rate, pattern, seed, wanted.burst_period_seconds, wanted.burst_share)
 
 
 def _run_paced(
-    trial: JoinTrial,
+    trial: _Trial,
     problem: Problem,
     meter: Meter,
     arrivals: Arrivals | Recorded,
@@ -207,7 +204,7 @@ def _run_paced(
     return outcome, latencies
 
 
-def _search(trial: JoinTrial, problem: Problem, flat_out: Outcome) -> list[latency.Probe]:
+def _search(trial: _Trial, problem: Problem, flat_out: Outcome) -> list[latency.Probe]:
     """Each probe is a run of its own, from an empty memory."""
     stream = trial.settings.workload.stream
     seconds, bound = stream.seconds or DEFAULT_SECONDS, stream.latency_bound_seconds or math.inf
@@ -226,21 +223,21 @@ def _search(trial: JoinTrial, problem: Problem, flat_out: Outcome) -> list[laten
     return probes
 
 
-def _stream_rows(trial: JoinTrial) -> int | None:
+def _stream_rows(trial: _Trial) -> int | None:
     stream, in_file = trial.settings.workload.stream, trial.workload.stream_source.shape.rows
     if not stream.file:
         return stream.rows
     return in_file if stream.rows is None else min(stream.rows, in_file)
 
 
-def _problem(trial: JoinTrial) -> Problem:
+def _problem(trial: _Trial) -> Problem:
     relation, device = trial.workload.relation, actual_device(trial.settings.device)
     reads = trial.calibrated(f"reads, {device}, {relation.file.parent.name}", lambda: measure_reads(device, relation))
     budget = size_bytes(trial.settings.memory, relation.total_bytes) - LongRows.buffer_bytes(relation)
     return Problem(trial.workload, trial.settings.workload.how == "left", budget, ReadCosts(*reads), trial.calibrated)
 
 
-def _too_small(trial: JoinTrial, algorithm: Join, problem: Problem) -> str:
+def _too_small(trial: _Trial, algorithm: Join, problem: Problem) -> str:
     def fits(budget_bytes: int) -> bool:
         return algorithm.fits(dataclasses.replace(problem, budget_bytes=budget_bytes))
 
@@ -256,6 +253,10 @@ def _too_small(trial: JoinTrial, algorithm: Join, problem: Problem) -> str:
         least = size_bytes(text) + 1
     given = format_bytes(problem.budget_bytes + long_bytes)
     return f"memory: {given} is too little; the least that works is {text}"
+
+
+def device_provenance(wanted: Iterable[DeviceName]) -> dict[str, Any]:
+    return {"devices": {name: actual_device(name) for name in sorted(set(wanted))}}
 
 
 def device_notes(wanted: DeviceName, actual: DeviceName) -> list[str]:

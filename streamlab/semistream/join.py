@@ -21,6 +21,8 @@ from streamlab.storage.relation import Relation
 from streamlab.storage.rows import Rows, Shape, same_full_keys
 
 OUTPUT_ROWS = 4096
+MOST_BUDGET_BYTES = 1 << 44
+"""Where a search for the least budget that fits gives up."""
 
 
 class Joined(NamedTuple):

@@ -39,7 +39,7 @@ def percentile(seconds: np.ndarray, rank: float) -> float | None:
 def record(outcome: Outcome, latencies: Latencies) -> None:
     outcome.metrics["overloaded"] = int(latencies.overloaded)
     if latencies.overloaded:
-        outcome.notes.append("overloaded: it fell behind the arrivals, so its latency would grow without end")
+        outcome.notes.append("fell behind the arrivals, so its latency would grow without end")
         return
     outcome.metrics |= {name: percentile(latencies.seconds, rank) for name, rank in PERCENTILES.items()}
     outcome.series["latency"] = latency_series(latencies.seconds)

@@ -2,7 +2,7 @@
 
 import bisect
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from streamlab.data.arrays import schema_from_text, schema_to_text
 from streamlab.data.arrivals import Recorded
 from streamlab.errors import UserError
 from streamlab.harness.cache import cached
+from streamlab.kernels.spans import Spans
 from streamlab.semistream.settings import StreamSettings, WorkloadSettings
 from streamlab.semistream.workload import BATCH_ROWS, Source, Workload
 from streamlab.storage import records
@@ -38,9 +39,9 @@ def load(settings: WorkloadSettings) -> Workload:
 
         def write(hashed: bool) -> dict[str, Any]:
             batches = [table.batches(rows=BATCH_ROWS) for table, _ in tables]
-            rows = _save(folder / "relation.arrow", relation_rows(batches[1], relation, hashed), relation.carried)
+            rows = save_rows(folder, "relation", relation_rows(batches[1], relation, hashed), relation.carried)
             encoded = (records.encode(stream.keys(batch), batch.columns, hashed) for batch in batches[0])
-            tuples = _save(folder / "stream.arrow", encoded, stream.carried)
+            tuples = save_rows(folder, "stream", encoded, stream.carried)
             source = _source(folder, "relation", rows, hashed)
             pages = write_relation(folder, source.batches(0), source.shape, hashed, settings.relation.page_bytes)
             return {"relation": rows, "stream": tuples, "pages": pages}
@@ -68,9 +69,10 @@ def recorded_arrivals(stream: StreamSettings, rate: float | None = None) -> Reco
     return Recorded(firsts, (times - times[0]) / 1e9, rate)
 
 
-def _save(file: Path, batches: Iterator[Rows], schema: pa.Schema) -> dict[str, Any]:
+def save_rows(folder: Path, side: str, batches: Iterator[Rows], schema: pa.Schema) -> dict[str, Any]:
+    """Gives the facts that `saved_source` needs."""
     shape, firsts = Shape(), []
-    with pa.ipc.new_file(file, Rows.concatenate([]).to_arrow().schema) as writer:
+    with pa.ipc.new_file(folder / f"{side}.arrow", Rows.concatenate([]).to_arrow().schema) as writer:
         for rows in batches:
             firsts.append(shape.rows)
             shape.add(rows.payloads.lengths)
@@ -79,6 +81,12 @@ def _save(file: Path, batches: Iterator[Rows], schema: pa.Schema) -> dict[str, A
 
 
 def _source(folder: Path, side: str, facts: dict[str, Any], hashed: bool) -> Source:
+    return saved_source(folder, side, facts, lambda payloads, types: records.decode(payloads, types, hashed))
+
+
+def saved_source(
+    folder: Path, side: str, facts: dict[str, Any], decode: Callable[[Spans, list[pa.DataType]], list[pa.Array]]
+) -> Source:
     firsts: list[int] = facts["firsts"]
     schema = schema_from_text(facts["schema"])
 
@@ -91,6 +99,6 @@ def _source(folder: Path, side: str, facts: dict[str, Any], hashed: bool) -> Sou
                     yield Rows.from_arrow(*batch.columns)
 
     def columns(rows: Rows) -> dict[str, pa.Array]:
-        return dict(zip(schema.names, records.decode(rows.payloads, schema.types, hashed), strict=True))
+        return dict(zip(schema.names, decode(rows.payloads, schema.types), strict=True))
 
     return Source([folder.name, side], Shape(**facts["shape"]), batches, columns)

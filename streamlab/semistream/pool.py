@@ -16,7 +16,6 @@ from streamlab.storage.rows import KEY_BYTES, VARIABLE, Rows
 
 FREE, FREE_COUNT, HELD_BACK, SERIAL, STAGED, STAGE_USED, STAGE_END, NEXT, MATCHED, FRESH, STATE_WORDS = range(11)
 NONE = -1
-SEARCHED_AT_ONCE = 256
 
 
 class Pool(NamedTuple):
@@ -67,7 +66,7 @@ def _write_header(pool: Pool, target: np.ndarray, at: int, key: int, length: int
 @kernel
 def admit(pool: Pool, rows: Rows, places: np.ndarray) -> int:
     keys, (data, starts, lengths) = rows
-    mask, step = (1 << pool.shift) - 1, min(len(places) - 2, SEARCHED_AT_ONCE)
+    mask, step = (1 << pool.shift) - 1, len(places) - 2
     header = places[step:].view(np.uint8)
     for first in range(0, len(keys), step):
         count = min(step, len(keys) - first)
@@ -109,9 +108,18 @@ def next_waiting(heads: np.ndarray, ranges: int, first: int) -> int:
 
 
 @kernel
-def move(pool: Pool, source: int, target: int) -> None:
-    pool.heads[target], pool.tails[target] = pool.heads[source], pool.tails[source]
-    pool.heads[source], pool.tails[source], pool.since[source] = NONE, 0, 0
+def move(heads: np.ndarray, tails: np.ndarray, since: np.ndarray, source: int, target: int) -> None:
+    heads[target], tails[target] = heads[source], tails[source]
+    heads[source], tails[source], since[source] = NONE, 0, 0
+
+
+@kernel
+def hand_over(links: np.ndarray, source: np.ndarray, target: np.ndarray) -> None:
+    """Move the free chunks of one `state` to another."""
+    for _ in range(source[FREE_COUNT]):
+        chunk = source[FREE]
+        source[FREE], links[chunk], target[FREE] = links[chunk], target[FREE], chunk
+    source[FREE_COUNT], target[FREE_COUNT] = 0, target[FREE_COUNT] + source[FREE_COUNT]
 
 
 @kernel

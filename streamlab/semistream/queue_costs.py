@@ -7,10 +7,10 @@ import numpy as np
 
 from streamlab.harness.digest import Digest
 from streamlab.harness.meters import Meter
-from streamlab.semistream.costs import CpuCosts, table_bytes
+from streamlab.semistream.costs import CpuCosts, after_waiting, table_bytes
 from streamlab.semistream.join import OUTPUT_ROWS, Job, Output, Problem, Run
 from streamlab.semistream.metered import MeteredStream
-from streamlab.semistream.queues import Queues, Sizes
+from streamlab.semistream.queues import SPARE_QUEUES, Queues, Sizes
 from streamlab.storage.clustered import cluster
 from streamlab.storage.devices import open_device
 from streamlab.storage.ranges import cut, last_keys
@@ -18,7 +18,6 @@ from streamlab.storage.ranges import cut, last_keys
 RUN_BYTES = 1 << 20
 MOST_RUNS = 48
 LEAST_POOL_BYTES = 16 << 20
-STEPS = 100
 
 
 def queue_costs(problem: Problem) -> CpuCosts:
@@ -51,19 +50,27 @@ def _measure(problem: Problem) -> CpuCosts:
             admitting += time.perf_counter() - start
             if admitted < rows.size:
                 break
+        start, nobody = time.perf_counter(), queues.pool.ranges + SPARE_QUEUES - 1
+        for first, stop in extents:
+            list(queues.meet(nobody, Run(pages[first * size : stop * size], True, True)))
+        indexing = time.perf_counter() - start
         start, consuming = time.perf_counter(), 0.0
         for number, (first, stop) in enumerate(extents):
             for batch in queues.meet(queues.detach(number), Run(pages[first * size : stop * size], True, True)):
                 consuming -= time.perf_counter()
                 digest.add([batch.stream.keys, batch.stream.payloads, batch.relation])
                 consuming += time.perf_counter()
+            queues.reclaim()
         serving, served, output = time.perf_counter() - start - consuming, stream.retired, digest.rows
-        start = time.perf_counter()
-        for _ in range(STEPS):
+
+        def step() -> None:
             queues.admit(stream.peek(0))
             queues.next_waiting(0)
             list(queues.meet(queues.detach(0), Run(pages[:size], True, True)))
+            queues.reclaim()
             batch = job.output.joined(0, pages, pages)
             digest.add([batch.stream.keys, batch.stream.payloads, batch.relation])
-        step = (time.perf_counter() - start) / STEPS
-    return CpuCosts(step, admitting / max(stream.taken, 1), serving / max(served, 1), consuming / max(output, 1))
+
+        step_seconds = after_waiting(step)
+    admit, probe = admitting / max(stream.taken, 1), serving / max(served, 1)
+    return CpuCosts(step_seconds, admit, probe, consuming / max(output, 1), indexing / extents[-1][1])

@@ -3,8 +3,10 @@
     admit      a search of the fence keys and a copy, per tuple
     detach     sets a range's queue aside for a visit; later tuples wait for the next one
     meet       serves a detached queue with some consecutive pages; tuples that need later pages stay
+    reclaim    after each meeting, gives its room to new tuples
 
-The queues lie in a `pool`, and `serving` joins them with pages.
+The queues lie in a `pool`, and `serving` joins them with pages. One thread may admit while another meets: the chunks
+that a meeting frees are kept apart until `reclaim`.
 """
 
 from collections.abc import Iterator
@@ -35,6 +37,7 @@ SPARE_QUEUES = 8
 QUEUE_BYTES = 20
 LINK_BYTES = 4
 MOST_POOL_BYTES = 1 << 34
+SEARCHED_AT_ONCE = 256
 
 
 def header_bytes(problem: Problem) -> int:
@@ -70,9 +73,14 @@ class Sizes(NamedTuple):
         return max(int(self.batch * self.record), self.longest) + self.chunk
 
     @property
+    def searched(self) -> int:
+        """The words that an admission works in."""
+        return min(self.batch, SEARCHED_AT_ONCE)
+
+    @property
     def fixed_bytes(self) -> int:
-        arrays = 24 * self.batch + 8 * (words_for(self.run_pages) + words_for(self.ranges) + STATE_WORDS)
-        return self.stage_bytes + arrays + QUEUE_BYTES * (self.ranges + SPARE_QUEUES)
+        words = 3 * self.batch + self.searched + words_for(self.run_pages) + words_for(self.ranges) + 2 * STATE_WORDS
+        return self.stage_bytes + 8 * words + QUEUE_BYTES * (self.ranges + SPARE_QUEUES)
 
     @property
     def least_pool_bytes(self) -> int:
@@ -93,11 +101,13 @@ class Queues:
         self.stage = Stage(zeros(sizes.stage_bytes, np.uint8), *words)
         by_queue = zeros(count, np.int32), zeros(count, np.int64), zeros(count, np.int64)
         tree, state = zeros(words_for(len(fences)), np.int64), zeros(STATE_WORDS, np.int64)
+        self._places, meeting_state = zeros(sizes.searched, np.int64), zeros(STATE_WORDS, np.int64)
         pool.plant(tree, fences)
         chunks = min(job.budget.free_bytes, MOST_POOL_BYTES) // (sizes.chunk + LINK_BYTES)
         memory = job.budget.buffer(chunks * sizes.chunk), zeros(chunks, np.int32)
         shape = sizes.chunk.bit_length() - 1, sizes.header, job.problem.tuples.width
         self.pool = Pool(*memory, *by_queue, tree, state, len(fences), *shape)
+        self._meeting = self.pool._replace(state=meeting_state)
         self.pool.heads[:] = NONE
         self.sizes, self._job, self._detached = sizes, job, 0
         self.lent_bytes = 0
@@ -105,7 +115,12 @@ class Queues:
 
     def admit(self, rows: Rows) -> int:
         """As many as there is room for. Gives their number."""
-        return pool.admit(self.pool, rows, self.stage.places)
+        return pool.admit(self.pool, rows, self._places)
+
+    @property
+    def room(self) -> int:
+        """For how many typical tuples, not counting the queues' last chunks."""
+        return int((self.pool.state[FREE_COUNT] - self.pool.state[HELD_BACK]) * self.sizes.chunk / self.sizes.record)
 
     def next_waiting(self, first: int) -> int:
         """The first range from `first` on, cyclically, for which a tuple waits; or NONE."""
@@ -121,7 +136,7 @@ class Queues:
         """Gives the queue that now holds the range's tuples."""
         self._detached = (self._detached + 1) % (SPARE_QUEUES - 1)
         queue = self.pool.ranges + 1 + self._detached
-        pool.move(self.pool, number, queue)
+        pool.move(self.pool.heads, self.pool.tails, self.pool.since, number, queue)
         return queue
 
     def is_empty(self, queue: int) -> bool:
@@ -135,18 +150,21 @@ class Queues:
 
     def meet(self, queue: int, run: Run) -> Iterator[Joined]:
         """Serve and retire the tuples whose rows end in these pages, or all if they close the visit."""
-        job, state = self._job, self.pool.state
+        job, state = self._job, self._meeting.state
         form, left, more = job.problem.relation.form, job.problem.left, True
         state[STAGE_USED] = state[STAGE_END] = state[STAGED] = state[NEXT] = 0
         while more:
             count, served, more = serving.meet(
-                self.pool, self.stage, queue, run.pages, form, left, run.closes, job.output
+                self._meeting, self.stage, queue, run.pages, form, left, run.closes, job.output
             )
             if state[FRESH]:
                 job.front.learn(self.stage.keys[: state[STAGED]], run)
             if count:
                 yield job.output.joined(count, self.stage.data, run.pages)
             job.stream.retire(served)
+
+    def reclaim(self) -> None:
+        pool.hand_over(self.pool.links, self._meeting.state, self.pool.state)
 
     @property
     def lendable_bytes(self) -> int:

@@ -3,22 +3,25 @@
 A range is as long as a disk buffer, or as several if a queue for each buffer's worth would take too much memory. A
 visit detaches a range's queue and reads its pages in pieces of at most a buffer. An algorithm chooses the range.
 
-Between two reads, tuples are admitted for as long as they have come and there is room.
+Between two reads, tuples are admitted for as long as they have come and there is room. With read-ahead, a long
+admission runs on another thread while the next pages are served.
 """
 
 import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 from streamlab.harness.fields import Model, Size
 from streamlab.harness.meters import HUGE_PAGE_BYTES
 from streamlab.semistream.costs import CpuCosts
-from streamlab.semistream.join import OUTPUT_ROWS, Job, Join, Joined, Problem
+from streamlab.semistream.join import Job, Join, Joined, Problem
 from streamlab.semistream.pieces import Piece, Pieces, Visit
 from streamlab.semistream.queue_costs import queue_costs
 from streamlab.semistream.queues import QUEUE_BYTES, Queues, Sizes
+from streamlab.semistream.workload import BATCH_ROWS
 from streamlab.storage.clustered import Clustered, cluster
 from streamlab.storage.ranges import RANGE_BYTES, Ranges, cut, last_keys, most_ranges
 from streamlab.storage.relation import Relation
@@ -29,6 +32,8 @@ RESIDENT_SHARE = 0.75
 """A relation that fits in this share of the memory is read only once."""
 CACHE_SIZED_BYTES = 1 << 20
 """Serving tuples from a larger buffer is a little slower, since it falls out of the CPU's cache."""
+LONG_ADMISSION = 8192
+"""Fewer tuples are admitted in less time than it takes to wake a thread."""
 
 
 class RangedOptions(Model):
@@ -64,6 +69,8 @@ class Prepared(NamedTuple):
 
 class RangedJoin(Join):
     options: RangedOptions
+    steps = 1.0
+    """For the cost model: the interpreter's time for a read, in units of `CpuCosts.step`."""
 
     @abstractmethod
     def visits(self, job: Job, queues: Queues, pieces: Pieces) -> Iterator[Visit | None]:
@@ -86,21 +93,29 @@ class RangedJoin(Join):
                 reading.append(piece)
 
         stream.cycles = 0
-        while stream.waiting or not stream.ended:
-            if layout.buffers > 1:
-                start_reads()
-            while True:
-                yield from job.front.answer()
-                rows = stream.peek(4 * OUTPUT_ROWS)
-                stream.advance(admitted := rows.size and queues.admit(rows))
-                if not admitted or admitted < rows.size:
-                    break
-            start_reads()
-            if reading:
-                queue, run, wait = reading.popleft()
-                wait()
-                yield from queues.meet(queue, run)
-                job.iterations += 1
+        with ThreadPoolExecutor(1) as aside:
+            while stream.waiting or not stream.ended:
+                if layout.buffers > 1:
+                    start_reads()
+                admission = None
+                while True:
+                    yield from job.front.answer()
+                    rows = stream.peek(BATCH_ROWS)
+                    if len(reading) > 1 and rows.size >= LONG_ADMISSION and rows.size >= queues.room >= LONG_ADMISSION:
+                        admission = aside.submit(queues.admit, rows)
+                        break
+                    stream.advance(admitted := rows.size and queues.admit(rows))
+                    if not admitted or admitted < rows.size:
+                        start_reads()
+                        break
+                if reading:
+                    queue, run, wait = reading.popleft()
+                    wait()
+                    yield from queues.meet(queue, run)
+                    if admission:
+                        stream.advance(admission.result())
+                    queues.reclaim()
+                    job.iterations += 1
 
     def fits(self, problem: Problem) -> bool:
         return bool(self._layouts(problem))
@@ -131,7 +146,9 @@ class RangedJoin(Join):
         tuples = min(sizes.capacity(pool_bytes) * 2 * sizes.ranges / (sizes.ranges + buffers) / reads, most_per_read)
         serving = cpu.probe * (1 + (span / run_pages - 1) / 2) + problem.workload.matches_per_tuple * cpu.output
         serving *= max(1, size / CACHE_SIZED_BYTES) ** 0.03
-        work = cpu.step + tuples * (cpu.admit + serving + problem.front_seconds)
+        aside = buffers > 1 and tuples >= LONG_ADMISSION and not problem.front_seconds
+        work = self.steps * cpu.step + run_pages * cpu.page
+        work += tuples * (cpu.admit * (not aside) + serving + problem.front_seconds)
         read = problem.reads.sequential(size, buffers * size) if buffers else 0.0
         return tuples / (max(read, work) + cpu.step / 2 if buffers > 1 else read + work)
 

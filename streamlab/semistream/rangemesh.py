@@ -13,13 +13,15 @@ Cost: a cycle reads the relation at most once, and serves twice as many tuples a
 """
 
 import dataclasses
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
 
+from streamlab.harness.fields import Model
 from streamlab.semistream import hot
-from streamlab.semistream.cached import SHARES, behind_cache
+from streamlab.semistream.cached import SHARES, behind_cache, listing_seconds
 from streamlab.semistream.front import FrontCache, scratch_bytes
 from streamlab.semistream.join import OUTPUT_ROWS, Job, Joined, Problem
 from streamlab.semistream.pieces import Pieces, Visit
@@ -36,6 +38,7 @@ LEAST_CACHE_SHARE = 1 / 64
 
 class RangeMesh(RangedJoin):
     Options = RangedOptions
+    steps = 1.5  # each visit also sizes the cache, and weighs lookups
 
     def own_bytes(self, problem: Problem) -> int:
         return scratch_bytes(problem)
@@ -50,12 +53,11 @@ class RangeMesh(RangedJoin):
 
     def visits(self, job: Job, queues: Queues, pieces: Pieces) -> Iterator[Visit | None]:
         front, problem = cast(FrontCache, job.front), job.problem
-        lookups = _most_lookups(problem, job.prepared.layout)
-        most = min(queues.lendable_bytes, hot.MOST_BYTES // 2)
+        lookups, gap = _most_lookups(problem, job.prepared.layout), _gap(problem)
+        least, most = int(LEAST_CACHE_SHARE * problem.budget_bytes), min(queues.lendable_bytes, hot.MOST_BYTES // 2)
         position = cycles = sweeps = 0
         while True:
-            wanted = front.wanted_bytes(int(LEAST_CACHE_SHARE * problem.budget_bytes), most, front.sweeps > sweeps)
-            if (memory := queues.lend(wanted)) is not None:
+            if (memory := queues.lend(front.wanted_bytes(least, most, front.sweeps > sweeps))) is not None:
                 front.move_to(memory)
             sweeps = front.sweeps
             if (number := queues.next_waiting(position)) == NONE:
@@ -66,9 +68,13 @@ class RangeMesh(RangedJoin):
             queue, (first, stop) = queues.detach(number), job.prepared.ranges.pages[number].tolist()
             keys = queues.few_keys(queue, lookups) if lookups else None
             if keys is not None and (lasts := pieces.last_keys(first, stop)) is not None:
-                yield Visit(queue, (first + _stretches(lasts, keys, _gap(problem))).tolist())
+                yield Visit(queue, _stretches(first, lasts, keys, gap), ahead=False)
             else:
                 yield Visit(queue, [[first, stop]])
+
+    def tune(self, problem: Problem) -> Model:
+        """For a cache at work, since it takes no sample that would tell."""
+        return super().tune(dataclasses.replace(problem, front_seconds=listing_seconds(problem)))
 
     def predict(self, problem: Problem) -> float:
         """With the best size of cache, which is the one that its rule for a place tends to."""
@@ -99,13 +105,16 @@ def _gap(problem: Problem) -> int:
     return int(reads.random_seconds / max(page_seconds, reads.random_seconds / 1000))
 
 
-def _stretches(lasts: np.ndarray, keys: np.ndarray, gap: int) -> np.ndarray:
+def _stretches(first: int, lasts: np.ndarray, keys: np.ndarray, gap: int) -> list[list[int]]:
     """The pages that may hold the keys, with gaps of up to `gap` pages closed. A page's last key may go on.
 
-    >>> _stretches(np.arange(10, 100, 10), np.array([85, 20, 5, 999]), 2).tolist()
-    [[0, 3], [8, 9]]
+    >>> _stretches(100, np.arange(10, 100, 10), np.array([85, 20, 5, 999]), 2)
+    [[100, 103], [108, 109]]
     """
-    keys = np.sort(keys)
-    firsts, stops = lasts[:-1].searchsorted(keys), lasts[:-1].searchsorted(keys, "right") + 1
-    breaks = np.flatnonzero(firsts[1:] > stops[:-1] + gap)
-    return np.column_stack([firsts[np.append(0, breaks + 1)], stops[np.append(breaks, -1)]])
+    stretches: list[list[int]] = []
+    for key in sorted(keys.tolist()):
+        start, stop = (first + search(lasts.data, key, hi=len(lasts) - 1) for search in (bisect_left, bisect_right))
+        if stretches and start <= stretches[-1][1] + gap:
+            start = stretches.pop()[0]
+        stretches.append([start, stop + 1])
+    return stretches

@@ -87,13 +87,16 @@ def _index(stage: Stage, pages: np.ndarray, size: int) -> None:
 
 
 @inline
-def _locate(stage: Stage, count: int, pages: np.ndarray, size: int) -> None:
+def _locate(stage: Stage, count: int, pages: np.ndarray, form: Format) -> None:
     """For each staged key, the position of the first key in the pages that is not below it."""
+    size = form.page_bytes
     keytree.find_all(stage.lasts, len(pages) // size, stage.keys, 0, count, stage.places)
     for i in range(count):
         page = load_int64(stage.places, 8 * i) * size
         row = first_row(pages, page, size, load_int64(stage.keys, 8 * i))
         store_int64(stage.places, 8 * i, page + KEY_BYTES * row)
+        if form.hashed and row < row_count(pages, page):  # its full key will be compared
+            prefetch(pages, payload_at(pages, page, row, form.width)[0])
 
 
 @kernel
@@ -107,7 +110,7 @@ def meet(
     state[FRESH] = state[NEXT] == state[STAGED]
     if state[FRESH]:
         state[STAGED], state[NEXT], state[MATCHED] = _restage(pool, stage, queue), 0, False
-        _locate(stage, state[STAGED], pages, size)
+        _locate(stage, state[STAGED], pages, form)
     last = len(pages) - size
     last_key, goes_on = key_at(pages, last, row_count(pages, last) - 1), key_continues(pages, last)
     i, staged, matched, count, served = state[NEXT], state[STAGED], state[MATCHED] != 0, 0, 0
@@ -139,5 +142,5 @@ def meet(
     state[NEXT], state[MATCHED] = i, False
     if i < staged or pool.heads[queue] != NONE or state[STAGE_USED] < state[STAGE_END]:
         return count, served, True
-    move(pool, carry, queue)
+    move(pool.heads, pool.tails, pool.since, carry, queue)
     return count, served, False

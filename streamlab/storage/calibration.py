@@ -1,6 +1,7 @@
 """What a read costs on a device, for the algorithms' cost models."""
 
 import mmap
+import random
 import statistics
 import time
 from typing import NamedTuple
@@ -8,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlab.harness.meters import HUGE_PAGE_BYTES, Meter
-from streamlab.storage.devices import BLOCK_BYTES, MODELS, DeviceName, open_device
+from streamlab.storage.devices import BLOCK_BYTES, MODELS, DeviceName, File, open_device
 from streamlab.storage.relation import Relation
 
 SIZES = [BLOCK_BYTES << shift for shift in (0, 2, 4, 5, 6, 7, 8, 9, 10, 12)]
 SCAN_READ_BYTES = 1 << 20
 MOST_SCANNED_BYTES = 1 << 29
-ROUNDS = 3
+SCANS = 3
+ROUNDS = 7
+SERIES_READS = 8
+MOST_SERIES_BYTES = 8 << 20
 
 
 class ReadCosts(NamedTuple):
@@ -42,29 +46,51 @@ def measure_reads(name: DeviceName, relation: Relation) -> ReadCosts:
         scan = disk.seconds(total)
         seconds = [disk.seconds(size) for size in sizes]
         return ReadCosts(sizes, seconds, seconds, disk.seconds(relation.page_bytes), scan)
-    meter = Meter()
-    huge, small = meter.budget.buffer(SIZES[-1]), np.frombuffer(mmap.mmap(-1, SIZES[-1]), np.uint8)
-    with open_device(name, meter) as device:
-        file = device.open(relation.file)
-
-        def read(offsets: list[int], size: int, buffer: np.ndarray) -> float:
-            start = time.perf_counter()
-            for offset in offsets:
-                file.read(offset, buffer[: min(size, total - offset)])
-            return time.perf_counter() - start
-
-        def typical(offsets: list[int], size: int, buffer: np.ndarray = huge) -> float:
-            return statistics.median(read(offsets, size, buffer) for _ in range(ROUNDS))
-
-        scanned = min(total, MOST_SCANNED_BYTES)
-        scan = typical(list(range(0, scanned, SCAN_READ_BYTES)), SCAN_READ_BYTES) * total / scanned
-        sizes = sorted({min(size, total) for size in SIZES})
-        seconds, small_page_seconds = [], []
-        for size in sizes:
-            offsets = list(range(0, min(total - size + 1, 64 * size, 32 << 20), size))
-            seconds.append(typical(offsets, size) / len(offsets))
-            small_page_seconds.append(typical(offsets, size, small) / len(offsets))
+    sizes = sorted({min(size, total) for size in SIZES})
+    with open_device(name, meter := Meter()) as device:
+        file, huge = device.open(relation.file), meter.budget.buffer(SIZES[-1])
+        scanned = range(0, min(total, MOST_SCANNED_BYTES), SCAN_READ_BYTES)
+        scans = [sum(_read(file, at, huge[: min(SCAN_READ_BYTES, total - at)]) for at in scanned) for _ in range(SCANS)]
+        # A read into small pages takes longer the more scattered they lie, so each series gets new ones. The sizes
+        # take turns, so that a passing state of the disk cannot spoil all the series of one.
+        rounds = [
+            [[_series(file, total, buffer) for buffer in (huge[:size], _small_pages(size))] for size in sizes]
+            for _ in range(ROUNDS)
+        ]
         anywhere = np.random.default_rng(0).integers(0, relation.pages, 256) * relation.page_bytes
-        return ReadCosts(
-            sizes, seconds, small_page_seconds, typical(anywhere.tolist(), relation.page_bytes) / len(anywhere), scan
-        )
+        lookup = statistics.median(_read(file, at, huge[: relation.page_bytes]) for at in anywhere.tolist())
+    seconds, small_page_seconds = np.median(rounds, axis=0).T.tolist()
+    return ReadCosts(sizes, seconds, small_page_seconds, lookup, statistics.median(scans) * total / scanned.stop)
+
+
+def as_of_now(costs: ReadCosts, name: DeviceName, relation: Relation) -> ReadCosts:
+    """The sequential costs, scaled by a few milliseconds of reads: a shared disk changes its speed within seconds."""
+    if name in MODELS:
+        return costs
+    sizes = [size for size in costs.sizes if size <= SCAN_READ_BYTES]
+    with open_device(name, meter := Meter()) as device:
+        file, huge = device.open(relation.file), meter.budget.buffer(HUGE_PAGE_BYTES)
+        now = [_series(file, relation.pages * relation.page_bytes, huge[:size]) for size in sizes]
+    scale = np.interp(costs.sizes, sizes, np.divide(now, costs.seconds[: len(now)]))
+    return costs._replace(
+        seconds=(scale * costs.seconds).tolist(), small_page_seconds=(scale * costs.small_page_seconds).tolist()
+    )
+
+
+def _small_pages(size: int) -> np.ndarray:
+    return np.frombuffer(mmap.mmap(-1, size), np.uint8)
+
+
+def _series(file: File, total: int, buffer: np.ndarray) -> float:
+    """The mean seconds of consecutive reads that each fill the buffer. They start anywhere, to miss any cache."""
+    buffer[::BLOCK_BYTES] = 0  # or the first would pay for mapping it
+    size = len(buffer)
+    count = max(min(total // size, SERIES_READS, MOST_SERIES_BYTES // size), 1)
+    first = random.randrange(total // size - count + 1)
+    return statistics.mean(_read(file, number * size, buffer) for number in range(first, first + count))
+
+
+def _read(file: File, offset: int, buffer: np.ndarray) -> float:
+    start = time.perf_counter()
+    file.read(offset, buffer)
+    return time.perf_counter() - start

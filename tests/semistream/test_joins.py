@@ -2,6 +2,7 @@
 
 import dataclasses
 import sqlite3
+import threading
 from collections import Counter
 
 import numpy as np
@@ -11,10 +12,12 @@ from hypothesis import strategies as st
 
 from streamlab.harness.meters import Meter
 from streamlab.kernels.spans import Spans
-from streamlab.semistream.cached import Cached, CacheOptions
+from streamlab.semistream import ranged
+from streamlab.semistream.cached import Cached, CacheOptions, behind_cache
 from streamlab.semistream.cached_meshjoin import CachedMeshJoin
 from streamlab.semistream.cachejoin import CacheJoin
 from streamlab.semistream.driver import drive
+from streamlab.semistream.generated import miniature
 from streamlab.semistream.hybridjoin import HybridJoin
 from streamlab.semistream.index_lookup import IndexLookup
 from streamlab.semistream.join import Problem
@@ -23,10 +26,12 @@ from streamlab.semistream.metered import MeteredStream
 from streamlab.semistream.partitioned_meshjoin import PartitionedMeshJoin
 from streamlab.semistream.peers.duckdb_batches import DuckdbBatches
 from streamlab.semistream.peers.sqlite_lookups import SqliteLookups
+from streamlab.semistream.queues import Queues
 from streamlab.semistream.rangemesh import RangeMesh
 from streamlab.semistream.template import MyAlgorithm
 from streamlab.semistream.waiting import AHEAD, SLOTS_PER_GROUPED
 from streamlab.semistream.workload import Source, Workload
+from streamlab.storage import calibration
 from streamlab.storage.calibration import measure_reads
 from streamlab.storage.relation import Relation, write_relation
 from streamlab.storage.rows import NULL_KEY, Rows, Shape
@@ -241,6 +246,31 @@ def test_rangemesh_reads_only_the_index_and_the_pages_that_a_few_tuples_need(joi
     assert (meter.read_ops, meter.read_bytes) == (4, 4 * PAGE)
 
 
+@pytest.mark.parametrize("read_ahead", [False, True])
+def test_lookups_keep_the_index_until_a_long_read_overwrites_it(join, monkeypatch, read_ahead):
+    def one_by_one_but_for_a_burst(stream, count, peek=MeteredStream.peek):
+        return peek(stream, count if 20 <= stream.taken < 194 else 0 if stream.waiting else 1)
+
+    monkeypatch.setattr(MeteredStream, "peek", one_by_one_but_for_a_burst)
+    relation, slow = [(i, 1000) for i in range(2000)], [(i * 100 + 1, 8) for i in range(20)]
+    algorithm = made(RangeMesh, disk_buffer=64 * PAGE, read_ahead=read_ahead)
+    assert join(algorithm, slow, relation, budget=10**6)[1].read_ops == len(slow) + 1 + read_ahead
+    join(algorithm, slow + [(i * 5, 8) for i in range(174)] + slow, relation, budget=10**6)
+
+
+@pytest.mark.parametrize("kind", [RangeMesh, HybridJoin])
+@pytest.mark.parametrize(("widths", "rows_per_key"), [([12], 1), ([0, 9, 300], 40)])
+def test_admissions_on_another_thread_lose_no_tuple(join, monkeypatch, kind, widths, rows_per_key):
+    threads, admit = set(), Queues.admit
+    monkeypatch.setattr(ranged, "LONG_ADMISSION", 2)
+    monkeypatch.setattr(Queues, "admit", lambda *args: threads.add(threading.get_ident()) or admit(*args))
+    keys = np.random.default_rng(3).integers(2400 // rows_per_key + 5, size=2000 if rows_per_key > 1 else 9000)
+    stream = [(key, widths[i % len(widths)]) for i, key in enumerate(keys.tolist())]
+    relation = [(i // rows_per_key, 300) for i in range(2400)]
+    join(made(kind, disk_buffer=2 * PAGE, read_ahead=True), stream, relation, left=True)
+    assert len(threads) == 2
+
+
 @pytest.mark.parametrize("kind", [RangeMesh, HybridJoin, CacheJoin])
 def test_absent_keys_cost_no_more_reads_than_present_ones(join, kind):
     relation, keys = [(10 * i, 100) for i in range(3000)], np.random.default_rng(2).integers(30_000, size=15_000)
@@ -262,10 +292,28 @@ def test_a_peer_confirms_hashed_keys_and_claims_no_reads(join, kind):
 
 
 def test_a_held_peer_gets_the_largest_batch_that_stays_within_the_memory(monkeypatch):
-    from streamlab.semistream.generated import miniature
     from streamlab.semistream.peers import batched
 
     monkeypatch.setattr(batched, "_try", lambda peer, *_: (peer.options.batch_rows, 100 * peer.options.batch_rows))
     workload = miniature(False)
     large = workload._replace(relation=dataclasses.replace(workload.relation, rows=10**6))
     assert 8000 < made(SqliteLookups).tune(Problem(large, False, 10**6, None, calibrated)).batch_rows <= 10_000
+
+
+def test_a_cache_that_learns_from_matches_alone_is_not_credited_with_absent_keys():
+    def measured(name, measure):
+        return ([0, 10], [0.0, 1.0]) if name.startswith("skew") else calibrated(name, measure)
+
+    problem = Problem(miniature(False), False, 10**6, None, measured)  # half of its keys are absent
+    assert behind_cache(problem, 10**5, learns_absent=False)[1] == 0.5
+    assert behind_cache(problem, 10**5, learns_absent=True)[1] < 0.01
+
+
+def test_read_costs_follow_the_disk(monkeypatch):
+    relation = miniature(False).relation
+    monkeypatch.setattr(calibration, "_read", lambda file, offset, buffer: len(buffer) / 1e9)
+    costs = measure_reads("cached", relation)
+    monkeypatch.setattr(calibration, "_read", lambda file, offset, buffer: 2 * len(buffer) / 1e9)
+    now = calibration.as_of_now(costs, "cached", relation)
+    assert (costs.sequential(8000), now.sequential(8000, 8000)) == pytest.approx((8e-6, 16e-6))
+    assert costs.scan_seconds == pytest.approx(relation.pages * relation.page_bytes / 1e9)

@@ -134,7 +134,7 @@ def on_hdd(algorithm, **stream):
 def test_an_overloaded_trial_says_so_and_has_no_latency():
     report = on_hdd("index-lookup", rate=1000)
     assert (report.status, report.values["overloaded"]) == ("ok", 1)
-    assert "overloaded" in report.values["notes"]
+    assert "fell behind" in report.values["notes"]
     assert "latency_p50_seconds" not in report.values and "latency" not in report.series
 
 

@@ -28,3 +28,4 @@ def test_a_queue_lists_all_its_keys_whatever_the_order_of_its_chunks(widths):
         queue = queues.detach(0)
         assert queues.few_keys(queue, 16).tolist() == keys.tolist()
         assert not list(queues.meet(queue, Run(np.zeros(4096, np.uint8), True, True)))
+        queues.reclaim()

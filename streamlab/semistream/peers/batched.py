@@ -97,8 +97,6 @@ class BatchedPeer(Join):
             raise Skip(f"{self.engine} does its own reads, so it cannot use a modelled device")
         problem, stream = job.problem, job.stream
         job.notes.append("reads from a warm page cache, uncounted")
-        if not self.held:
-            job.notes.append("not held to the memory")
         batch = _Batch(self.options.batch_rows or LEAST_BATCH_ROWS, problem.tuples)
         with self.open(job.prepared.file, problem) as match:
             while not stream.ended:

@@ -1,6 +1,7 @@
 """The `streamview` family, as the harness sees it."""
 
 import dataclasses
+import math
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ from streamlab.harness.digest import Digest
 from streamlab.harness.fields import Model
 from streamlab.harness.meters import Meter
 from streamlab.kernels.spans import Spans
-from streamlab.semistream.family import device_notes
+from streamlab.semistream.family import device_notes, device_provenance
+from streamlab.semistream.join import MOST_BUDGET_BYTES
 from streamlab.storage.devices import actual_device, open_device
 from streamlab.streamview import oracle
 from streamlab.streamview.disk import Disk, Heap
@@ -25,13 +27,14 @@ from streamlab.streamview.maintenance import Skeleton
 from streamlab.streamview.pipeline import Pipeline
 from streamlab.streamview.plan import Plan, checked
 from streamlab.streamview.settings import StreamviewSettings, WorkloadSettings
-from streamlab.streamview.stages import MOST_BUDGET_BYTES, divide, stage_of
+from streamlab.streamview.stages import divide, stage_of
 from streamlab.streamview.workload import Workload, build
 from streamlab.units import format_bytes, size_bytes
 from streamlab.views.family import ViewsFamily
 from streamlab.views.settings import ViewsSettings
 
-PlanTrial = Trial[StreamviewSettings, Workload]
+_Trial = Trial[StreamviewSettings, Workload]
+QUICK_ROWS = 100_000
 LEAST_HEADROOM_BYTES = 100_000
 STEADY_TURNOVERS = 5
 """The rate is always that of the whole run. It counts as steady if the stream is this many times what ever waited."""
@@ -61,8 +64,12 @@ class StreamviewFamily(Family[StreamviewSettings, Workload]):
     template = Path(__file__).with_name("template.py")
 
     def quick(self, settings: StreamviewSettings) -> dict[str, Any]:
-        stream = settings.workload.stream
-        return {} if stream.file else {"workload.stream.rows": min(stream.rows, 100_000)}
+        """A shorter stream, with as many tuples between two transactions."""
+        stream, changes = settings.workload.stream, settings.workload.changes
+        if stream.file or stream.rows <= QUICK_ROWS:
+            return {}
+        fewer = {"workload.changes.transactions": math.ceil(changes.transactions * QUICK_ROWS / stream.rows)}
+        return {"workload.stream.rows": QUICK_ROWS} | ({} if changes.file else fewer)
 
     def disk_bytes(self, settings: StreamviewSettings, seeds: Seeds) -> dict[str, int]:
         given = settings.workload.of_views()
@@ -73,16 +80,16 @@ class StreamviewFamily(Family[StreamviewSettings, Workload]):
         return tables | {f"{given}, {settings.workload.filler_bytes}": copies}
 
     def provenance(self, points: list[StreamviewSettings]) -> dict[str, Any]:
-        return {"devices": {name: actual_device(name) for name in sorted({point.device for point in points})}}
+        return device_provenance(point.device for point in points)
 
     def build(self, settings: StreamviewSettings, seeds: Seeds) -> Workload:
         return build(settings.workload, seeds)
 
-    def tune(self, trial: PlanTrial) -> Model:
+    def tune(self, trial: _Trial) -> Model:
         with _set_up(dataclasses.replace(trial, meter=Meter())):
             return trial.options
 
-    def rehearse(self, trial: PlanTrial) -> None:
+    def rehearse(self, trial: _Trial) -> None:
         """With changes that are too many for their buffers, so that merges are rehearsed too."""
         small = WorkloadSettings.model_validate(
             {"generated": {"rows": 300}, "stream": {"rows": 400}, "changes": {"rows": 200, "transactions": 2}}
@@ -92,7 +99,7 @@ class StreamviewFamily(Family[StreamviewSettings, Workload]):
         options = trial.options.model_copy(update={"change_buffer": 0})
         self.run(dataclasses.replace(trial, settings=settings, workload=build(small, Seeds(0, 0)), options=options))
 
-    def run(self, trial: PlanTrial) -> Outcome:
+    def run(self, trial: _Trial) -> Outcome:
         meter, digest, workload = trial.meter, Digest(), trial.workload
         with _set_up(trial) as (pipeline, disk, metrics):
             if trial.keep:
@@ -118,10 +125,10 @@ class StreamviewFamily(Family[StreamviewSettings, Workload]):
             outcome.notes.append("where no merge was due, the cost of writing the changes is not in the rate")
         return outcome
 
-    def verify(self, trial: PlanTrial, outcome: Outcome) -> str | None:
+    def verify(self, trial: _Trial, outcome: Outcome) -> str | None:
         return outcome.answer.difference(oracle.expected(trial.workload))
 
-    def right_rows(self, trial: PlanTrial) -> pa.Table:
+    def right_rows(self, trial: _Trial) -> pa.Table:
         workload = trial.workload
         return pa.concat_tables([_no_rows(workload), *map(workload.as_table, oracle.right_batches(workload))])
 
@@ -132,7 +139,7 @@ class StreamviewFamily(Family[StreamviewSettings, Workload]):
 
 
 @contextmanager
-def _set_up(trial: PlanTrial) -> Iterator[tuple[Pipeline, Disk, dict[str, Any]]]:
+def _set_up(trial: _Trial) -> Iterator[tuple[Pipeline, Disk, dict[str, Any]]]:
     """Materialize, load the maintainers, and divide what they leave of the budget."""
     settings, workload, meter, budget = trial.settings, trial.workload, trial.meter, trial.meter.budget
     name, memory = actual_device(settings.device), size_bytes(settings.memory, workload.total_bytes)

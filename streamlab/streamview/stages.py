@@ -19,7 +19,7 @@ import numpy as np
 from streamlab.harness.cache import cached
 from streamlab.harness.meters import Budget
 from streamlab.kernels.spans import Spans
-from streamlab.semistream.join import Join, Output, Problem
+from streamlab.semistream.join import MOST_BUDGET_BYTES, Join, Output, Problem
 from streamlab.semistream.workload import BATCH_ROWS, Source
 from streamlab.semistream.workload import Workload as JoinWorkload
 from streamlab.storage.calibration import ReadCosts, measure_reads
@@ -36,7 +36,6 @@ from streamlab.streamview.workload import Workload
 HANDOVER_BYTES = 1 << 17
 """Between two joins."""
 WAITING_OVERHEAD = 16
-MOST_BUDGET_BYTES = 1 << 44
 
 
 @dataclass
@@ -86,7 +85,8 @@ def stage_of(
 
     folder, facts, seconds = cached("stage", [history.folder.name, list(group.links)], write)
     keys, relation = facts.pop("keys"), Relation.stored(folder, facts)
-    reads = ReadCosts(*calibrated(f"reads, {device}, {folder.name}", lambda: measure_reads(device, relation)))
+    alike = f"under {1 << relation.pages.bit_length()} pages of {relation.page_bytes}"  # such files read alike
+    reads = ReadCosts(*calibrated(f"reads, {device}, {alike}", lambda: measure_reads(device, relation)))
     rows = Source(folder.name, shape, lambda _: relation.batches(), lambda _: {})
     tuples = _likely_tuples(workload, first) if first else workload.stream
     joined = JoinWorkload(relation, rows, tuples, relation.rows / max(keys, 1))

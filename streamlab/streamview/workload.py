@@ -1,6 +1,5 @@
 """A built workload: the view's links, the history of their rows, and the stream."""
 
-import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from streamlab.harness.cache import cached
 from streamlab.harness.contracts import Seeds
 from streamlab.kernels.spans import Spans
 from streamlab.kernels.texts import Texts
+from streamlab.semistream.loaded import save_rows, saved_source
 from streamlab.semistream.workload import BATCH_ROWS, Source
 from streamlab.storage.rows import KEY_BYTES, Rows, Shape
 from streamlab.streamview import runs
@@ -99,26 +99,17 @@ def _read(file: Path, key: str) -> Source:
     def write(folder: Path) -> dict[str, Any]:
         from streamlab.data.files import open_table
 
-        table, shape = open_table(file, [key]), Shape()
+        table = open_table(file, [key])
         name = table.column(key)
         types = table.types([other for other in table.columns if other != name]) | {name: pa.int64()}
-        with pa.ipc.new_file(folder / "tuples.arrow", Rows.concatenate([]).to_arrow().schema) as writer:
+
+        def batches() -> Iterator[Rows]:
+            first = 0
             for batch in table.typed_batches(types):
-                rows = _numbered(shape.rows, encode(batch[name], INTEGER, Texts()), batch.columns)
-                shape.add(rows.payloads.lengths)
-                writer.write_batch(rows.to_arrow())
-        (folder / "schema").write_bytes(pa.schema([(each, types[each]) for each in table.columns]).serialize())
-        return dataclasses.asdict(shape)
+                yield _numbered(first, encode(batch[name], INTEGER, Texts()), batch.columns)
+                first += len(batch)
 
-    folder, shape, _ = cached("tuples", [file, key], write)
-    schema = pa.ipc.read_schema(pa.py_buffer((folder / "schema").read_bytes()))
+        return save_rows(folder, "stream", batches(), pa.schema([(each, types[each]) for each in table.columns]))
 
-    def batches(start: int) -> Iterator[Rows]:
-        for batch in pa.ipc.open_file(pa.memory_map(str(folder / "tuples.arrow"))).read_all()[start:].to_batches():
-            if len(batch):  # copied now, off the clock, or the mapped file would be read on it
-                yield Rows.concatenate([Rows.from_arrow(*batch.columns)])
-
-    def columns(rows: Rows) -> dict[str, pa.Array]:
-        return dict(zip(schema.names, runs.decode(rows.payloads, 0, schema.types), strict=True))
-
-    return Source(folder.name, Shape(**shape), batches, columns)
+    folder, facts, _ = cached("tuples", [file, key], write)
+    return saved_source(folder, "stream", facts, lambda payloads, types: runs.decode(payloads, 0, types))

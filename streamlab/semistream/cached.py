@@ -19,7 +19,7 @@ import numpy as np
 from streamlab.harness.fields import Model, Size
 from streamlab.semistream import hot
 from streamlab.semistream.costs import cpu_costs
-from streamlab.semistream.front import FrontCache, most_misses, scratch_bytes
+from streamlab.semistream.front import FrontCache, listed_at_once, scratch_bytes
 from streamlab.semistream.join import OUTPUT_ROWS, Job, Join, Joined, Problem
 from streamlab.semistream.skew import skew
 from streamlab.semistream.waiting import capacity_within
@@ -32,8 +32,6 @@ FILL = 0.85
 """The share of a cache that holds the right keys, since keys near the margin come and go."""
 QUOTA_PER_SECOND = 4e8
 """Tuples answered between two reads, per second that a read takes: far more than a CPU serves meanwhile."""
-STEPS_PER_LIST = 2
-"""For each list of misses, the interpreter outputs a batch of hits and the join admits once more."""
 
 
 class CacheOptions(Model):
@@ -55,13 +53,14 @@ def behind_cache(problem: Problem, size: float, learns_absent: bool = True) -> t
     (keys, shares), cpu, matches = skew(problem), cpu_costs(problem), problem.workload.matches_per_tuple
     known = 1.0 if learns_absent else min(max(matches, 1e-6), 1.0)
     missed = max(1 - known * float(np.interp(FILL * size / hot.entry_bytes(problem) / known, keys, shares)), 1e-6)
-    seconds = cpu.probe + cpu.step / OUTPUT_ROWS + (1 - missed) * matches * cpu.output
-    return dataclasses.replace(problem, front_seconds=seconds / missed + listing_seconds(problem)), missed
+    rows = (1 - missed) * matches / missed  # that it outputs for each miss
+    interpreter = max(listing_seconds(problem), rows * cpu.step / OUTPUT_ROWS)  # whichever list fills first
+    return dataclasses.replace(problem, front_seconds=cpu.probe / missed + rows * cpu.output + interpreter), missed
 
 
 def listing_seconds(problem: Problem) -> float:
-    """The interpreter's time for each tuple that misses a cache."""
-    return STEPS_PER_LIST * cpu_costs(problem).step / most_misses(problem)
+    """The interpreter's time for each tuple that misses a cache: a list of them takes a step of its own."""
+    return cpu_costs(problem).step / listed_at_once(problem)
 
 
 class Cached(Join):

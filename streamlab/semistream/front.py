@@ -26,16 +26,20 @@ GOLDEN_RATIO = 1.618033988749895
 
 def scratch_bytes(problem: Problem) -> int:
     """What a cache keeps beside its entries."""
-    return 48 * most_misses(problem) + 16 * _split_at_once(problem) + 2 * _counters(problem) + 8 * STATE_WORDS
+    return 48 * _most_misses(problem) + 16 * _split_at_once(problem) + 2 * _counters(problem) + 8 * STATE_WORDS
 
 
-def most_misses(problem: Problem) -> int:
-    """The tuples that it lists for the join at a time."""
+def listed_at_once(problem: Problem) -> int:
+    """The misses after which it stops answering, and the join takes them."""
+    return _most_misses(problem) - _split_at_once(problem)
+
+
+def _most_misses(problem: Problem) -> int:
     return min(max(problem.budget_bytes // 4000, 16), OUTPUT_ROWS)
 
 
 def _split_at_once(problem: Problem) -> int:
-    return min(most_misses(problem) // 2, 256)
+    return min(_most_misses(problem) // 2, 256)
 
 
 def _counters(problem: Problem) -> int:
@@ -54,7 +58,7 @@ class FrontCache(Front, Stream):
         self._entry_bytes, self._rows_per_key = hot.entry_bytes(problem), hot.rows_per_key(problem)
         self._counts, self._state = zeros(_counters(problem), np.uint16), zeros(STATE_WORDS, np.int64)
         # Two lists of misses take turns, since the join may still be using those that it took last.
-        self._lists = zeros(6 * most_misses(problem), np.int64).reshape(2, 3, -1)
+        self._lists = zeros(6 * _most_misses(problem), np.int64).reshape(2, 3, -1)
         self._scratch = zeros(2 * _split_at_once(problem), np.int64).reshape(2, -1)
         self._misses = Rows.concatenate([])
         self._next_miss = self._missed = self._since_turn = self._taken_at_sweep = self._retired_at_cycle = 0

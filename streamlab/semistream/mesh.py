@@ -137,4 +137,4 @@ class CyclicJoin(Join):
         work += tuples * problem.front_seconds
         if mesh.partitions > 1:
             work += self.index_seconds(cpu, rows, tuples)
-        return tuples / (max(read, work) + cpu.step if self.read_ahead else read + work)
+        return tuples / (max(read, work) + cpu.step / 2 if self.read_ahead else read + work)

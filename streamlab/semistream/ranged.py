@@ -137,7 +137,11 @@ class RangedJoin(Join):
         if len(layouts) == 1:
             return layouts[0]
         cpu = queue_costs(problem)
-        return max(layouts, key=lambda layout: self.rate(problem, layout, cpu))
+        return max(layouts, key=lambda layout: self.merit(problem, layout, cpu))
+
+    def merit(self, problem: Problem, layout: Layout, cpu: CpuCosts) -> float:
+        """What the choice of a layout maximizes."""
+        return self.rate(problem, layout, cpu)
 
     def rate(self, problem: Problem, layout: Layout, cpu: CpuCosts, most_per_read: float = math.inf) -> float:
         """A tuple waits half a cycle on average, so a cycle serves twice as many tuples as can wait at once."""

@@ -19,9 +19,9 @@ from typing import cast
 
 import numpy as np
 
-from streamlab.harness.fields import Model
 from streamlab.semistream import hot
 from streamlab.semistream.cached import SHARES, behind_cache, listing_seconds
+from streamlab.semistream.costs import CpuCosts
 from streamlab.semistream.front import FrontCache, scratch_bytes
 from streamlab.semistream.join import OUTPUT_ROWS, Job, Joined, Problem
 from streamlab.semistream.pieces import Pieces, Visit
@@ -34,6 +34,7 @@ QUOTA_PER_SECOND = 1.5e8
 """Tuples taken between two reads, per second that a read takes. This many keep a CPU busy several times as long, so
 more would only make the cycle, and with it the latency, longer."""
 LEAST_CACHE_SHARE = 1 / 64
+USUAL_CACHE_SHARE = 0.07
 
 
 class RangeMesh(RangedJoin):
@@ -72,9 +73,11 @@ class RangeMesh(RangedJoin):
             else:
                 yield Visit(queue, [[first, stop]])
 
-    def tune(self, problem: Problem) -> Model:
-        """For a cache at work, since it takes no sample that would tell."""
-        return super().tune(dataclasses.replace(problem, front_seconds=listing_seconds(problem)))
+    def merit(self, problem: Problem, layout: Layout, cpu: CpuCosts) -> float:
+        """With a small cache at work, since it takes no sample that would tell."""
+        costed = dataclasses.replace(problem, front_seconds=listing_seconds(problem))
+        lent = min(int(USUAL_CACHE_SHARE * problem.budget_bytes), layout.pool_bytes // 2)
+        return self.rate(costed, layout._replace(pool_bytes=layout.pool_bytes - lent), cpu)
 
     def predict(self, problem: Problem) -> float:
         """With the best size of cache, which is the one that its rule for a place tends to."""

@@ -34,7 +34,7 @@ from streamlab.views.family import ViewsFamily
 from streamlab.views.settings import ViewsSettings
 
 _Trial = Trial[StreamviewSettings, Workload]
-QUICK_ROWS = 100_000
+QUICK_ROWS = 30_000
 LEAST_HEADROOM_BYTES = 100_000
 STEADY_TURNOVERS = 5
 """The rate is always that of the whole run. It counts as steady if the stream is this many times what ever waited."""

@@ -169,8 +169,8 @@ def test_a_key_in_a_front_cache_is_seen_as_it_changes(plan, memory, join, monkey
     assert sum(hits) > 1000 and outcome.metrics["merges"]
 
 
-@pytest.mark.parametrize(("transactions", "fewer"), [(20, 7), (1, 1), (0, 0)])
+@pytest.mark.parametrize(("transactions", "fewer"), [(20, 2), (1, 1), (0, 0)])
 def test_a_quick_run_keeps_the_tuples_between_two_transactions(transactions, fewer):
     workload = {"stream": {"rows": 300_000}, "changes": {"transactions": transactions}}
     quick = StreamviewFamily().quick(StreamviewFamily.Settings(workload=workload))
-    assert quick == {"workload.stream.rows": 100_000, "workload.changes.transactions": fewer}
+    assert quick == {"workload.stream.rows": 30_000, "workload.changes.transactions": fewer}

@@ -85,22 +85,27 @@ def _step(
     found: np.ndarray,
 ) -> int:
     sources, count = np.frombuffer(active, np.int32), 0
-    for place in range(len(sources)):
+    for place in range(len(sources) * element):
         prefetch(nodes, 32 * sources[min(place + AHEAD, len(sources) - 1)])
-        node = np.uint32(sources[place])
-        if element:
-            found[count] = node
-            count += nodes[node, FLAGS] & LOOPS
-            found[count] = nodes[node, STAR]
-            count += nodes[node, STAR] > 0
-        for label in (first, second, third):
-            if label >= 0 and nodes[node, SIEVE] >> (label & 31) & 1:
-                low, high = np.int64(nodes[node, EDGES]), np.int64(nodes[node + 1, EDGES]) - 1
-                while low < high:
-                    middle = (low + high) >> 1
-                    low, high = (middle + 1, high) if edges[middle, 0] < label else (low, middle)
-                found[count] = edges[low, 1]
-                count += edges[low, 0] == label
+        found[np.uint64(count)] = node = np.uint32(sources[place])
+        count += nodes[node, FLAGS] & LOOPS
+        found[np.uint64(count)] = nodes[node, STAR]
+        count += nodes[node, STAR] > 0
+    likely = np.empty(len(sources) + 1, np.uint32)
+    for label in (first, second, third):
+        kept = 0
+        for place in range(len(sources) * (label >= 0)):
+            likely[np.uint64(kept)] = node = np.uint32(sources[place])
+            kept += nodes[node, SIEVE] >> (label & 31) & 1
+        for node in likely[:kept]:  # all are asked for before any is searched, or each would wait for memory in turn
+            prefetch(edges, 8 * nodes[node, EDGES])
+        for node in likely[:kept]:
+            low, size = np.uint64(nodes[node, EDGES]), np.uint64(nodes[node + 1, EDGES] - nodes[node, EDGES])
+            while size > 1:
+                half = size >> np.uint64(1)
+                low, size = low + half * np.uint64(edges[low + half, 0] <= label), size - half
+            found[np.uint64(count)] = edges[low, 1]
+            count += edges[low, 0] == label
     reached = count * element
     for at in range(reached):
         marks[np.uint32(found[at])] = True

@@ -4,12 +4,14 @@
     FACT                        a fact holds at the open element
     CLOSE NAME COUNT GATE...    the element ends, in a state with these gates
 
-The facts of the open elements lie on a stack. Where an element ends, its facts are marked, and for each the rules are
-tried that are filed under it and under the element's name, or under any name. The inner loops have no branch that
-depends on a mark: most rules fail, and which ones cannot be predicted.
+The facts of the open elements lie on a stack. Where an element ends, its facts and gates are marked with a new stamp.
+The rules that are filed under them are listed, and then tried in one loop. A fact with many rules has them in buckets
+by their element's name. The inner loops have no branch that depends on a mark or on the length of a short list: most
+rules fail, and which ones cannot be predicted.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,12 +23,12 @@ from streamlab.xpath.tree import MOST_TABLED_POSITION
 OPEN, CLOSE = -1, -2
 TRIGGER, NAME, GATE, NEED, MORE, OUT = range(6)
 """A rule as it is given. MORE is where its further needs start, in a list in which 0 ends each run."""
-HOLDS, RISES, TRIGGERS = 1, 2, 4  # the bits of a fact
-FIRST, NAMED = range(2)  # of a fact: where its rules start, and where those do that are searched by name
-AT, TOP, DEPTH, MATCHES = range(4)  # the registers
+TRIGGERS, RISES, BUCKETED = range(3)  # the bits of a fact's flags
+SLOT, MASK = range(2)  # of a bucketed fact: its first bucket, and the bits of a name that choose among them
+AT, TOP, DEPTH, MATCHES, STAMP = range(5)  # the registers
 BASE, TIDY = range(2)  # of an open element: where its facts start, and their number when repeats were last dropped
-FEW_RULES = 24
-"""To try so many is quicker than to search among them. The gate fails those of other names."""
+FEW_RULES = 8
+"""So many are listed at a stroke. To try them is quicker than to choose: the gate fails those of other names."""
 
 
 class Settler:
@@ -41,110 +43,100 @@ class Settler:
     ) -> None:
         """`positions` has the fact for the nth element of a name; name 0 is any."""
         rows = np.array(words, np.int32).reshape(-1, 6)
-        rows = rows[np.argsort(rows[:, TRIGGER].astype(np.int64) << 32 | rows[:, NAME])]
-        filed = np.bincount(rows[:, TRIGGER], minlength=numbers + 1)
-        unnamed = np.bincount(rows[rows[:, NAME] == 0, TRIGGER], minlength=numbers + 1)
-        first = filed.cumsum() - filed
-        spans = np.column_stack([first, first + np.where(filed - unnamed > FEW_RULES, unnamed, filed)])
-        self._bits = (TRIGGERS * (filed > 0)).astype(np.uint8)
-        self._bits[list(rising)] |= RISES
+        triggers, named = rows[:, TRIGGER], rows[:, NAME] > 0
+        filed, by_name = (np.bincount(some, minlength=numbers) for some in (triggers, triggers[named]))
+        sizes = (filed > FEW_RULES) * (1 << np.frexp(by_name)[1].astype(np.int64) >> 1)
+        buckets = np.column_stack([numbers + sizes.cumsum() - sizes, sizes - 1])
+        slots = buckets[triggers, SLOT] + (rows[:, NAME] & buckets[triggers, MASK])
+        slots = np.where(named & (sizes[triggers] > 0), slots, triggers)  # a fact's own slot has its other rules
+        starts = np.bincount(slots + 1, minlength=numbers + sizes.sum() + 1).cumsum()
+        rules = rows[np.argsort(slots), GATE:]
+        self._flags = ((np.diff(starts[: numbers + 1]) > 0) << TRIGGERS | (sizes > 0) << BUCKETED).astype(np.uint8)
+        self._flags[list(rising)] |= 1 << RISES
         counted = sorted({name for name, _ in positions} | {0})
         columns = np.zeros(names + 1, np.int32)
         columns[counted] = range(len(counted))
         nth = np.zeros((len(counted), MOST_TABLED_POSITION + 2), np.int32)
         for (name, position), fact in positions.items():
             nth[columns[name], position] = fact
-        tables = spans, rows[:, NAME], rows[:, [GATE, NEED]], rows[:, [MORE, OUT]], more, columns, nth
+        tables = starts, buckets, rules, more, columns, nth
         self._tables = [np.array(table, np.int32, order="C") for table in tables]
         self._counts = np.zeros((MOST_DEPTH + 2, len(counted)), np.int8)
         self._opened = np.zeros((MOST_DEPTH + 2, 2), np.int64)
         self._stack = np.zeros(4 * numbers + 4096, np.int32)
-        self._scratch = np.zeros(numbers + len(rows) + 2, np.int32)
+        self._marks = np.zeros(numbers, np.uint8)
+        self._lists = np.zeros((3, max(2 * numbers, len(rows) + FEW_RULES) + 1), np.uint32)
         self._matches = np.zeros(len(rows) + 16_384, np.int32)
-        self._registers = np.zeros(4, np.int64)
+        self._registers = np.zeros(5, np.int64)
 
     def reset(self) -> None:
-        self._registers[:] = 0
+        self._registers[:STAMP] = 0
 
     def matches(self, log: bytes) -> Iterator[bytes]:
         """The queries that match in this next part of the log, as words. They may repeat."""
         registers, done = self._registers, False
         registers[AT] = 0
         while not done:
-            state = self._bits, self._counts, self._opened, self._stack, self._scratch, self._matches, registers
-            done = _settle(log, *self._tables, *state)  # type: ignore[call-arg]
+            state = self._marks, self._counts, self._opened, self._stack, self._lists, self._matches, registers
+            done = _settle(log, *self._tables, self._flags, *state)  # type: ignore[call-arg]
             yield self._matches[: registers[MATCHES]].tobytes()
-            if not done and registers[TOP] + 3 * len(self._bits) >= len(self._stack):
+            if not done and registers[TOP] + 3 * len(self._marks) >= len(self._stack):
                 self._stack = np.concatenate([self._stack, np.zeros_like(self._stack)])
 
 
 @inline
-def _mark(stack: np.ndarray, base: int, top: int, bits: np.ndarray) -> int:
-    """Mark the facts from `base` to `top` as holding, and drop repeats. Gives the new top."""
-    kept = base
-    for at in range(base, top):
-        stack[np.uint64(kept)] = fact = np.uint32(stack[np.uint64(at)])
-        kept += 1 - (bits[fact] & HOLDS)
-        bits[fact] |= HOLDS
-    return kept
+def _next(stamp: int, marks: np.ndarray) -> int:
+    if stamp < 255:
+        return stamp + 1
+    marks[:] = 0
+    return 1
 
 
 @inline
-def _unmark(facts: np.ndarray, start: int, stop: int, bits: np.ndarray) -> None:
-    for at in range(start, stop):
-        bits[np.uint32(facts[np.uint64(at)])] &= RISES | TRIGGERS
+def _add(items: np.ndarray, end: int, item: Any, count: Any) -> int:
+    """Append the item if `count` is 1, and not if it is 0. Gives the new end."""
+    items[np.uint64(end)] = item
+    return end + np.int64(count)  # type: ignore[return-value]
 
 
 @inline
-def _having(bit: int, facts: np.ndarray, start: int, stop: int, bits: np.ndarray, out: np.ndarray, end: int) -> int:
-    """Add those of the facts that have this bit to `out`, from `end` on. Gives the new end."""
-    for at in range(start, stop):
-        out[np.uint64(end)] = fact = np.uint32(facts[np.uint64(at)])
-        end += (bits[fact] & bit) != 0
+def _list_rules(slots: np.ndarray, count: int, starts: np.ndarray, rules: np.ndarray, listed: np.ndarray) -> int:
+    end = 0
+    for place in range(count):
+        slot = np.uint64(slots[place])
+        first, size = starts[slot], np.int64(starts[slot + np.uint64(1)] - starts[slot])
+        prefetch(rules, 16 * first)
+        for at in range(FEW_RULES):
+            listed[np.uint64(end + at)] = first + at
+        if size > FEW_RULES:
+            for at in range(FEW_RULES, size):
+                listed[np.uint64(end + at)] = first + at
+        end += size  # type: ignore[assignment]
     return end
-
-
-@inline
-def _passing(needs: np.ndarray, start: int, stop: int, bits: np.ndarray, out: np.ndarray, end: int) -> int:
-    """The same for the rules whose gate and first need hold."""
-    for at in range(start, stop):
-        out[np.uint64(end)] = rule = np.uint64(at)
-        end += bits[np.uint32(needs[rule, 0])] & bits[np.uint32(needs[rule, 1])] & HOLDS
-    return end
-
-
-@inline
-def _first_from(names: np.ndarray, start: int, stop: int, name: int) -> int:
-    size = stop - start
-    while size > 1:
-        half = size >> 1
-        start += half * (names[np.uint64(start + half - 1)] < name)
-        size -= half
-    return start + (names[np.uint64(start)] < name)
 
 
 @kernel
 def _settle(
     words: bytes,
-    spans: np.ndarray,
-    names: np.ndarray,
-    needs: np.ndarray,
-    ends: np.ndarray,
+    starts: np.ndarray,
+    buckets: np.ndarray,
+    rules: np.ndarray,
     more: np.ndarray,
     columns: np.ndarray,
     nth: np.ndarray,
-    bits: np.ndarray,
+    flags: np.ndarray,
+    marks: np.ndarray,
     counts: np.ndarray,
     opened: np.ndarray,
     stack: np.ndarray,
-    scratch: np.ndarray,
+    lists: np.ndarray,
     matches: np.ndarray,
     registers: np.ndarray,
 ) -> bool:
     """Go through the log. False if it stopped early, for want of room on the stack or for matches."""
-    log = np.frombuffer(words, np.int32)
-    at, top, depth, found = registers[AT], registers[TOP], registers[DEPTH], 0
-    while at < len(log) and top + 3 * len(bits) < len(stack) and found + len(names) < len(matches):
+    log, slots, bucketed, listed = np.frombuffer(words, np.int32), lists[0], lists[1], lists[2]
+    at, top, depth, stamp, found = registers[AT], registers[TOP], registers[DEPTH], registers[STAMP], 0
+    while at < len(log) and top + 3 * len(marks) < len(stack) and found + len(rules) < len(matches):
         word = log[at]
         at += 1
         if word == OPEN:
@@ -154,48 +146,49 @@ def _settle(
             opened[depth, BASE], opened[depth, TIDY], counts[depth] = top, 0, 0
             continue
         if word != CLOSE:
-            stack[top] = word
-            top += 1
+            top = _add(stack, top, word, 1)
         else:
             name, gates, at = log[at], at + 2, at + 2 + log[at + 1]
             for named in range(1 + (columns[name] > 0)):  # its position among all elements, and among its namesakes
                 column = columns[name] * named
                 counts[depth - 1, column] = min(counts[depth - 1, column] + 1, MOST_TABLED_POSITION + 1)
-                stack[top] = nth[column, counts[depth - 1, column]]
-                top += stack[top] > 0
-            base = opened[depth, BASE]
-            top = _mark(stack, base, top, bits)
-            for gate in range(gates, at):
-                bits[np.uint32(log[np.uint64(gate)])] |= HOLDS
-            triggers = _having(TRIGGERS, stack, base, top, bits, scratch, 0)
-            triggers = passed = _having(TRIGGERS, log, gates, at, bits, scratch, triggers)
+                position = nth[column, counts[depth - 1, column]]
+                top = _add(stack, top, position, position > 0)
+            stamp, triggers, searched, passed = _next(stamp, marks), 0, 0, 0
+            for place in range(gates, at):
+                gate = np.uint32(log[np.uint64(place)])
+                marks[gate] = stamp
+                triggers = _add(slots, triggers, gate, flags[gate] != 0)
             for place in range(triggers):
-                prefetch(needs, 8 * spans[np.uint32(scratch[place]), FIRST])
-            for place in range(triggers):
-                fact = np.uint32(scratch[place])
-                start, stop = int(spans[fact, NAMED]), int(spans[fact + 1, FIRST])
-                passed = _passing(needs, int(spans[fact, FIRST]), start, bits, scratch, passed)
-                if start < stop:
-                    start, stop = _first_from(names, start, stop, name), _first_from(names, start, stop, name + 1)
-                    passed = _passing(needs, start, stop, bits, scratch, passed)
-            sent = _having(RISES, stack, base, top, bits, stack, top)
-            for place in range(triggers, passed):
-                rule = np.uint32(scratch[np.uint64(place)])
-                other, out = np.int64(ends[rule, 0]), ends[rule, 1]
-                while other and bits[more[other]] & HOLDS:
-                    other += 1
-                matches[np.uint64(found)], stack[np.uint64(sent)] = ~out, out
-                found += (more[np.uint64(other)] == 0) & (out < 0)
-                sent += (more[np.uint64(other)] == 0) & (out >= 0)
-            _unmark(stack, base, top, bits)
-            _unmark(log, gates, at, bits)
-            for place in range(sent - top):
-                stack[np.uint64(base + place)] = stack[np.uint64(top + place)]
-            top, depth = base + sent - top, depth - 1
+                searched = _add(bucketed, searched, slots[place], flags[slots[place]] >> BUCKETED)
+            last, top = top, opened[depth, BASE]
+            for place in range(top, last):
+                fact = np.uint32(stack[np.uint64(place)])
+                bits, marks[fact] = flags[fact] * (marks[fact] != stamp), stamp
+                triggers = _add(slots, triggers, fact, bits >> TRIGGERS & 1)
+                searched = _add(bucketed, searched, fact, bits >> BUCKETED)
+                top = _add(stack, top, fact, bits >> RISES & 1)
+            for place in range(searched):
+                fact = bucketed[place]
+                triggers = _add(slots, triggers, buckets[fact, SLOT] + (name & buckets[fact, MASK]), 1)
+            for place in range(_list_rules(slots, triggers, starts, rules, listed)):
+                rule = listed[place]
+                holds = (marks[np.uint32(rules[rule, 0])] == stamp) & (marks[np.uint32(rules[rule, 1])] == stamp)
+                passed = _add(listed, passed, rule, holds)
+            for place in range(passed):
+                other, out = np.uint64(rules[listed[place], 2]), rules[listed[place], 3]
+                other += np.uint64(marks[np.uint32(more[other])] == stamp)  # few have a fourth need
+                while marks[np.uint32(more[other])] == stamp:
+                    other += np.uint64(1)
+                found = _add(matches, found, ~out, (more[other] == 0) & (out < 0))
+                top = _add(stack, top, out, (more[other] == 0) & (out >= 0))
+            depth -= 1
         base = opened[depth, BASE]
         if top - base > 2 * opened[depth, TIDY] + 4096:  # many children repeat the same facts
-            top = _mark(stack, base, top, bits)
-            _unmark(stack, base, top, bits)
+            last, top, stamp = top, base, _next(stamp, marks)
+            for place in range(base, last):
+                fact = np.uint32(stack[place])
+                top, marks[fact] = _add(stack, top, fact, marks[fact] != stamp), stamp
             opened[depth, TIDY] = top - base
-    registers[AT], registers[TOP], registers[DEPTH], registers[MATCHES] = at, top, depth, found
+    registers[AT], registers[TOP], registers[DEPTH], registers[MATCHES], registers[STAMP] = at, top, depth, found, stamp
     return at == len(log)

@@ -1,17 +1,29 @@
-"""Measures `streamlab xpath` as a whole process.
+"""Prints the tables of experiments/xpath-peers/README.md that its study does not make, in about two minutes.
 
-python benchmarks/xpath.py time QUERIES XML...     seconds, beside a script that uses lxml; their rows must agree
-python benchmarks/xpath.py memory [OPTION...]      peak memory on one document of 10 MB and of 1 GB, from a pipe
+python benchmarks/xpath.py NITF [PART...]
+
+nitf      lazy-dfa beside dom, on the documents and queries in the folder NITF
+command   `streamlab xpath` on them as a whole process, beside a script that uses lxml; their rows must agree
+memory    the command's peak memory on a short and a long generated document, from a pipe
 """
 
-import os
-import subprocess
+import csv
+import gzip
+import json
+import statistics
 import sys
+import tarfile
 import tempfile
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-COMMAND = [sys.executable, "-m", "streamlab", "xpath"]
+from processes import STREAMLAB, Run, timed
+
+from streamlab.xpath import generated
+from streamlab.xpath.settings import Documents, Queries
+
+PATHS = "paths-153928.txt.gz"
+MOST_FOR_LXML = 10_000
 LXML = """
 import sys
 from lxml import etree
@@ -19,44 +31,87 @@ xsl = "{http://www.w3.org/1999/XSL/Transform}"
 sheet = etree.Element(xsl + "stylesheet", version="1.0")
 etree.SubElement(sheet, xsl + "output", method="text")
 template = etree.SubElement(sheet, xsl + "template", match="/")
-for number, line in enumerate(open(sys.argv[1]), 1):
+for number, line in enumerate(open(sys.argv[2]), 1):
     if line.strip():
         etree.SubElement(template, xsl + "if", test=line).text = f",{number}\\n"
 run = etree.XSLT(sheet)
-print("document,query")
-for name in sys.argv[2:]:
-    sys.stdout.write(str(run(etree.parse(name))).replace(",", name + ","))
+with open(sys.argv[1], "w") as out:
+    print("document,query", file=out)
+    for name in sys.argv[3:]:
+        out.write(str(run(etree.parse(name))).replace(",", name + ","))
 """
 
 
-def race(files):
-    outputs = []
-    for name, command in (("streamlab", COMMAND), ("lxml", [sys.executable, "-c", LXML])):
-        start = time.perf_counter()
-        outputs.append(subprocess.run([*command, *files], stdout=subprocess.PIPE, check=True).stdout)
-        print(f"{name}: {time.perf_counter() - start:.2f} s, {len(outputs[-1].splitlines()) - 1:,} rows", flush=True)
-    if outputs[0] != outputs[1]:
-        sys.exit("the rows differ")
+def checked(command: list[object], folder: Path) -> Run:
+    run = timed(list(map(str, command)), folder)
+    return sys.exit(run.failure) if run.failure else run
 
 
-def memory(options):
-    from streamlab.xpath import generated
-    from streamlab.xpath.settings import Documents, Queries
+def nitf(data: Path, folder: Path) -> None:
+    counts = {PATHS: 100_000, "predicates.txt": 1000, "nested.txt": 1000}
+    print("| NITF queries | first sight | warm | share of the bare parser | `dom` | ratio |\n|---|" + "--:|" * 5)
+    for name, count in counts.items():
+        files = {"documents": {"files": str(data / "documents.tar.gz")}, "seconds": 0.5}
+        workload = files | {"queries": {"file": str(data / name), "count": count}}
+        config = {"family": "xpath", "repetitions": 2, "algorithms": ["lazy-dfa", "dom"], "workload": workload}
+        (folder / "nitf.yaml").write_text(json.dumps(config))
+        checked([*STREAMLAB, "run", folder / "nitf.yaml", "--out", out := folder / f"results-{name}"], folder)
+        trials = list(csv.DictReader((out / "trials.csv").read_text().splitlines()))
+        first, warm, share, dom = (
+            statistics.mean(float(trial[metric]) for trial in trials if trial["algorithm"] == algorithm)
+            for algorithm, metrics in [
+                ("lazy-dfa", ["first_sight_rate", "byte_rate", "parser_share"]),
+                ("dom", ["byte_rate"]),
+            ]
+            for metric in metrics
+        )
+        rates = f"{first / 1e6:.2g} | {warm / 1e6:.2g} | {share:.2f} | {dom / 1e6:.2g}"
+        print(f"| {count:,} of `{name}` | {rates} | {warm / dom:.1f}× |", flush=True)
 
+
+def command(data: Path, folder: Path) -> None:
+    with tarfile.open(data / "documents.tar.gz") as archive:
+        archive.extractall(folder / "documents", filter="data")
+    documents = sorted(path for path in (folder / "documents").rglob("*") if path.is_file())
+    queries, ours, theirs = (folder / name for name in ("queries.txt", "ours.csv", "theirs.csv"))
+    print("| queries | `streamlab xpath` | lxml |\n|---|--:|--:|")
+    sets = [("paths.txt", 200), ("predicates.txt", 1000), ("nested.txt", 1000), (PATHS, 10_000), (PATHS, 100_000)]
+    for name, count in sets:
+        with (gzip.open if name == PATHS else open)(data / name, "rb") as file:
+            queries.write_bytes(b"".join(list(file)[:count]))
+        own, peer = checked([*STREAMLAB, "xpath", queries, *documents, "-o", ours], folder), "not run"
+        if count <= MOST_FOR_LXML:
+            peer = f"{checked([sys.executable, '-c', LXML, theirs, queries, *documents], folder).seconds:.2f} s"
+            if ours.read_bytes() != theirs.read_bytes():
+                sys.exit("the rows differ")
+        print(f"| {count:,} of `{name}` | {own.seconds:.2f} s | {peer} |", flush=True)
+
+
+def memory(_: Path, folder: Path) -> None:
     shape = Documents(count=1, size="10MB")
     head, _, rest = next(generated.documents(shape, 1)).partition(b"\n")
     body, _, tail = rest.rpartition(b"</")
-    with tempfile.TemporaryDirectory() as folder:
-        queries = Path(folder, "queries.txt")
-        queries.write_text("\n".join(generated.queries(Queries(count=1000, predicates=0.5, nested=0.3), shape, 1)))
-        for copies in (1, 1, 100):  # the first may compile the kernels
-            process = subprocess.Popen([*COMMAND, queries, "-", *options], stdin=-1, stdout=subprocess.DEVNULL)
-            with process.stdin as pipe:
-                pipe.writelines([head, *[body] * copies, b"</", tail])
-            _, status, usage = os.wait4(process.pid, 0)
-            peak, seconds = usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime
-            print(f"{copies * 10} MB: peak {peak:.0f} MB, {seconds:.0f} s of CPU, status {status}", flush=True)
+    queries = "\n".join(generated.queries(Queries(count=1000, predicates=0.5, nested=0.3), shape, 1)).encode()
+    for name, content in {"head": head, "body": body, "tail": b"</" + tail, "queries": queries}.items():
+        (folder / name).write_bytes(content)
+
+    def peak(copies: int, *options: str) -> str:
+        pipe = f'(cd "$0" && cat head {"body " * copies} tail) | "$@"'
+        run = checked(["sh", "-c", pipe, folder, *STREAMLAB, "xpath", folder / "queries", "-", *options], folder)
+        return f"{run.peak_bytes / 1e6:.0f} MB"
+
+    peak(0)  # compiles the kernels, which takes memory too
+    print("| peak memory | 10 MB | 1 GB |\n|---|--:|--:|")
+    ways = {"One document": [], "With `--record`": ["--record", "/*/*"]}
+    with ThreadPoolExecutor() as pool:  # these are not timed
+        print(*pool.map(lambda way: f"| {way} | {peak(1, *ways[way])} | {peak(100, *ways[way])} |", ways), sep="\n")
 
 
 if __name__ == "__main__":
-    {"time": race, "memory": memory}[sys.argv[1]](sys.argv[2:])
+    parts = {part.__name__: part for part in (nitf, command, memory)}
+    if len(sys.argv) < 2 or not parts.keys() >= set(sys.argv[2:]):
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in sys.argv[2:] or parts:
+            parts[part](Path(sys.argv[1]).resolve(), Path(scratch))
+            print()

@@ -16,7 +16,7 @@ from streamlab.deltajoin.memory import warm_memory
 from streamlab.deltajoin.node import Node, Tally
 from streamlab.deltajoin.peers.engine import Engine, arrow_tables, consume
 from streamlab.deltajoin.settings import DeltajoinSettings
-from streamlab.deltajoin.tables import Built
+from streamlab.deltajoin.workload import Built
 from streamlab.folders import cache_folder
 from streamlab.harness import cluster
 from streamlab.harness.cache import cached
@@ -25,7 +25,7 @@ from streamlab.harness.digest import Digest
 from streamlab.harness.fields import Model
 from streamlab.harness.provenance import environment
 
-DeltaTrial = Trial[DeltajoinSettings, Built]
+_Trial = Trial[DeltajoinSettings, Built]
 QUICK_ROWS = 50_000
 TIMES = ("seconds", "prepare_seconds", "service_rate", "overall_rate")
 NO_DEVICE: dict[str, Any] = {"read_bytes": None, "read_ops": None}
@@ -50,7 +50,7 @@ class DeltajoinFamily(Family[DeltajoinSettings, Built]):
         ),
         "rows_merged": Metric("Rows merged", "", "lower", "Whole rows that were brought up to date."),
         "busiest_rows": Metric("Busiest node's rows", "", "lower", "The most rows into and out of one node's join."),
-        "busiest_load": Metric("Busiest node ÷ mean", "", "lower", "Those rows, against the mean of all nodes."),
+        "busiest_load": Metric("Busiest node ÷ mean", "×", "lower", "Those rows, against the mean of all nodes."),
     }
     usual_plots = ("service_rate", "rows_merged")
     spans_cluster = True
@@ -68,7 +68,7 @@ class DeltajoinFamily(Family[DeltajoinSettings, Built]):
 
         return loaded.build(settings.workload)
 
-    def tune(self, trial: DeltaTrial) -> Model:
+    def tune(self, trial: _Trial) -> Model:
         if not issubclass(trial.algorithm, Engine):
             if trial.settings.nodes > 1:
                 cluster.require_dask()
@@ -80,7 +80,7 @@ class DeltajoinFamily(Family[DeltajoinSettings, Built]):
         self.rehearse(trial)
         return trial.algorithm(trial.options).fastest(trial.workload, _threads(trial))
 
-    def rehearse(self, trial: DeltaTrial) -> None:
+    def rehearse(self, trial: _Trial) -> None:
         if not issubclass(trial.algorithm, Engine):
             rehearsal.rehearse(partial(trial.algorithm, trial.options))
             return
@@ -90,7 +90,7 @@ class DeltajoinFamily(Family[DeltajoinSettings, Built]):
             for formulation in engine.choices(dense=True):
                 consume(engine.output(formulation), 1)
 
-    def run(self, trial: DeltaTrial) -> Outcome:
+    def run(self, trial: _Trial) -> Outcome:
         if issubclass(trial.algorithm, Engine):
             return _run_engine(trial)
         built, meter, nodes = trial.workload, trial.meter, trial.settings.nodes
@@ -110,7 +110,7 @@ class DeltajoinFamily(Family[DeltajoinSettings, Built]):
                 found = stack.enter_context(cluster.nodes(trial.cluster, nodes, preload=preload, processes=apart))
             return _outcome(trial, *workers.run(found, maker, algorithm, meter))
 
-    def verify(self, trial: DeltaTrial, outcome: Outcome) -> str | None:
+    def verify(self, trial: _Trial, outcome: Outcome) -> str | None:
         def solve(_: Path) -> list[int]:
             with _right(trial.workload) as batches:
                 right = consume(batches, 1)
@@ -118,7 +118,7 @@ class DeltajoinFamily(Family[DeltajoinSettings, Built]):
 
         return outcome.answer.difference(Digest(*cached("deltajoin-answer", trial.workload.recipe, solve).facts))
 
-    def right_rows(self, trial: DeltaTrial) -> pa.Table:
+    def right_rows(self, trial: _Trial) -> pa.Table:
         with _right(trial.workload) as batches:
             return trial.workload.query.table(list(batches))
 
@@ -126,7 +126,7 @@ class DeltajoinFamily(Family[DeltajoinSettings, Built]):
         return cases.cases(random)
 
 
-def _threads(trial: DeltaTrial) -> int:
+def _threads(trial: _Trial) -> int:
     return int(trial.settings.threads or environment()["cores"])
 
 
@@ -136,7 +136,7 @@ def _right(built: Built) -> Iterator[Iterator[list[Any]]]:
         yield oracle.batches(connection, built)
 
 
-def _outcome(trial: DeltaTrial, tallies: list[Tally], sent_bytes: int, messages: int, timed: bool) -> Outcome:
+def _outcome(trial: _Trial, tallies: list[Tally], sent_bytes: int, messages: int, timed: bool) -> Outcome:
     meter, digest = trial.meter, sum((tally.digest for tally in tallies), Digest())
     meter.budget.peak_bytes = sum(tally.state_bytes for tally in tallies)
     loads = [tally.load for tally in tallies]
@@ -153,14 +153,14 @@ def _outcome(trial: DeltaTrial, tallies: list[Tally], sent_bytes: int, messages:
     notes = [] if digest.rows else ["no rows joined"]
     if not timed:
         metrics |= dict.fromkeys(TIMES)
-        notes.append("Times are left out where nodes outnumber cores")
+        notes.append("times are left out where nodes outnumber cores")
     if trial.keep:
         trial.keep(trial.workload.query.table([batch for tally in tallies for batch in tally.kept]))
     rows_in = sum(tally.rows_in for tally in tallies)
     return Outcome(rows_in, digest.rows, digest, rows_in / meter.seconds, metrics, notes=notes)
 
 
-def _run_engine(trial: DeltaTrial) -> Outcome:
+def _run_engine(trial: _Trial) -> Outcome:
     built, meter, engine = trial.workload, trial.meter, trial.algorithm(trial.options)
     with engine.opened(built.query, _threads(trial)):
         with meter.paused(count_kept=not engine.copies):

@@ -11,7 +11,8 @@ from streamlab.columns.types import INTEGER
 from streamlab.data.keys import derive_seed, random_word, scatter, zipf_ranks
 from streamlab.deltajoin.query import ID, Query, Side, bind, find
 from streamlab.deltajoin.settings import Workload
-from streamlab.deltajoin.tables import DELETE, INSERT, UPDATE, Built, Log, Piece
+from streamlab.deltajoin.tables import DELETE, INSERT, UPDATE, Log, Piece
+from streamlab.deltajoin.workload import Built
 from streamlab.kernels.hashing import GOLDEN
 from streamlab.kernels.jit import kernel
 from streamlab.kernels.machine import multiply_high

@@ -16,7 +16,8 @@ from streamlab.columns.words import Column, encode_rows, sortable
 from streamlab.data.layout import fold
 from streamlab.deltajoin.query import ID, Query, Side, bind, find
 from streamlab.deltajoin.settings import Table, Workload
-from streamlab.deltajoin.tables import DELETE, INSERT, UPDATE, Built, Loader, Log, Piece
+from streamlab.deltajoin.tables import DELETE, INSERT, UPDATE, Log, Piece
+from streamlab.deltajoin.workload import Built, Loader
 from streamlab.errors import UserError
 from streamlab.harness.cache import cached
 from streamlab.kernels.texts import NULL, Texts

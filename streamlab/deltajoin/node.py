@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlab.deltajoin.query import Query
 from streamlab.deltajoin.shard import Shard
-from streamlab.deltajoin.tables import Loader
+from streamlab.deltajoin.workload import Loader
 from streamlab.harness.digest import Digest
 from streamlab.harness.meters import Budget
 

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from streamlab.data.arrays import numbers
 from streamlab.deltajoin.query import Query, Side
-from streamlab.deltajoin.tables import DELETE, Built
+from streamlab.deltajoin.tables import DELETE
+from streamlab.deltajoin.workload import Built
 
 BATCH_ROWS = 65_536
 

@@ -7,7 +7,7 @@ from streamlab.deltajoin import generated, threads
 from streamlab.deltajoin.algorithm import DeltaJoin
 from streamlab.deltajoin.node import Node
 from streamlab.deltajoin.settings import Workload
-from streamlab.deltajoin.tables import Built
+from streamlab.deltajoin.workload import Built
 from streamlab.harness.meters import Meter
 
 

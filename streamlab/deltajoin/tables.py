@@ -3,14 +3,11 @@
 All values are words (see `streamlab.columns.words`), and column `ID` is the primary key.
 """
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from operator import call
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamlab.deltajoin.query import ID, Query
+from streamlab.deltajoin.query import ID
 from streamlab.kernels.jit import kernel
 
 INSERT, UPDATE, DELETE = range(3)
@@ -63,18 +60,3 @@ class Piece(NamedTuple):
     baseline: np.ndarray
     """A line for each column."""
     log: Log
-
-
-Loader = Callable[[], Piece]
-"""It can be sent to a worker, and needs no file there."""
-
-
-class Built(NamedTuple):
-    query: Query
-    loaders: Callable[[int, int], list[Loader]]
-    """For part i of n, the loader of each table. The parts have equal shares of each baseline."""
-    recipe: Any
-
-    def whole(self) -> list[Piece]:
-        with ThreadPoolExecutor() as pool:
-            return list(pool.map(call, self.loaders(0, 1)))

@@ -7,6 +7,7 @@ No document is seen twice. Only an algorithm that `learns` gets the first two pa
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from streamlab.harness.cache import cached
 from streamlab.harness.contracts import Case, Family, Metric, Outcome, Seeds, Trial, starter_config
 from streamlab.harness.digest import Digest
 from streamlab.harness.fields import Model
+from streamlab.harness.formulations import fastest
 from streamlab.harness.meters import Budget, Meter
 from streamlab.units import size_bytes
 from streamlab.xpath import cases, oracle, workload
@@ -30,7 +32,7 @@ from streamlab.xpath.reading import tokens
 from streamlab.xpath.settings import Workload, XPathSettings
 from streamlab.xpath.workload import Built
 
-XPathTrial = Trial[XPathSettings, Built]
+_Trial = Trial[XPathSettings, Built]
 RECORD_BITS = 32
 BATCH_MATCHES, BATCH_ANSWERS = 16_384, 256
 STEADY_BYTES = 1_000_000
@@ -73,7 +75,7 @@ class XPathFamily(Family[XPathSettings, Built]):
     def build(self, settings: XPathSettings, seeds: Seeds) -> Built:
         return workload.build(settings.workload, seeds.experiment)
 
-    def tune(self, trial: XPathTrial) -> Model:
+    def tune(self, trial: _Trial) -> Model:
         if (
             not issubclass(trial.algorithm, Dom)
             or trial.options.formulation
@@ -84,18 +86,18 @@ class XPathFamily(Family[XPathSettings, Built]):
         sample = [document for document in documents[:10] if len(document) < STEADY_BYTES]
         job = _job(trial, Budget())._replace(queries=dict(queries[:: len(queries) // 1000 + 1]))
 
-        def seconds(options: Model) -> float:
+        def prepared(options: Model) -> Any:
             (peer := trial.algorithm(options)).register(job)
-            return min(_seconds(lambda: [list(peer.match([each])) for each in sample]) for _ in range(3))
+            return nullcontext(lambda: [list(peer.match([each])) for each in sample * 2])
 
         choices = [Dom.Options(formulation="stylesheet"), Dom.Options(formulation="each")]
-        return min(choices, key=seconds) if sample else choices[0]
+        return fastest(choices if sample else choices[:1], prepared)
 
-    def rehearse(self, trial: XPathTrial) -> None:
+    def rehearse(self, trial: _Trial) -> None:
         settings = trial.settings.model_copy(update={"workload": Workload(input=trial.settings.workload.input)})
         self.run(replace(trial, settings=settings, workload=_REHEARSAL, keep=None, meter=Meter()))
 
-    def run(self, trial: XPathTrial) -> Outcome:
+    def run(self, trial: _Trial) -> Outcome:
         given, documents, meter = trial.settings.workload, trial.workload.documents, trial.meter
         algorithm = trial.algorithm(trial.options)
         with meter.paused():
@@ -133,7 +135,7 @@ class XPathFamily(Family[XPathSettings, Built]):
         answer = cold.done + last.done, digest
         return Outcome(cold.answers + last.answers, digest.rows, answer, rate, metrics, notes=notes, digest=digest)
 
-    def verify(self, trial: XPathTrial, outcome: Outcome) -> str | None:
+    def verify(self, trial: _Trial, outcome: Outcome) -> str | None:
         done, digest = outcome.answer
         first, _, warm = _parts(trial)
         right: dict[int, list[int]] = {}
@@ -153,7 +155,7 @@ class XPathFamily(Family[XPathSettings, Built]):
             return f"{outcome.rows_in:,} answers for {answers:,} documents or records"
         return digest.difference(Digest(rows, total % 2**64))
 
-    def right_rows(self, trial: XPathTrial) -> pa.Table:
+    def right_rows(self, trial: _Trial) -> pa.Table:
         first, _, warm = _parts(trial)
         return pa.concat_tables(_table(_columns(*each)) for each in _right(trial, [*first, *warm]))
 
@@ -164,7 +166,7 @@ class XPathFamily(Family[XPathSettings, Built]):
 class _Part:
     """Some documents on the clock, until they or the time run out."""
 
-    def __init__(self, trial: XPathTrial) -> None:
+    def __init__(self, trial: _Trial) -> None:
         self._trial, self.digest = trial, Digest()
         self.done: list[int] = []
         self.answers = self.size = 0
@@ -199,12 +201,12 @@ class _Part:
                 self._trial.keep(_table(columns))
 
 
-def _job(trial: XPathTrial, budget: Budget) -> Job:
+def _job(trial: _Trial, budget: Budget) -> Job:
     given, memory_bytes = trial.settings.workload, size_bytes(trial.settings.memory)
     return Job(trial.workload.queries, given.namespaces, given.record, given.input == "tokens", memory_bytes, budget)
 
 
-def _parts(trial: XPathTrial) -> tuple[list[int], list[int], list[int]]:
+def _parts(trial: _Trial) -> tuple[list[int], list[int], list[int]]:
     """Each repetition has its own order within a part, so one that is cut short is a fair sample."""
     given, numbers = trial.settings.workload, list(range(len(trial.workload.documents)))
     before = numbers[: -given.timed] if trial.algorithm.learns else []
@@ -243,7 +245,7 @@ def _seconds(work: Any) -> float:
     return time.perf_counter() - start
 
 
-def _right(trial: XPathTrial, numbers: list[int]) -> Iterable[tuple[Sequence[int], list[np.ndarray]]]:
+def _right(trial: _Trial, numbers: list[int]) -> Iterable[tuple[Sequence[int], list[np.ndarray]]]:
     given, (documents, queries, _) = trial.settings.workload, trial.workload
     found = oracle.matches([documents[number] for number in numbers], queries, given.namespaces, given.record)
     for number, records in zip(numbers, found, strict=True):

@@ -24,6 +24,8 @@ class LazyDfa(Automaton):
         super().__init__(*arguments)
         self._known: dict[Any, State] = {}
         self._sources: list[State] = []
+        self._labels: dict[str, str] = {}
+        """One copy of each, which stays in the CPU's cache."""
         self._most = 0
         self.cache.forgetters.append(self._forget)
 
@@ -38,7 +40,7 @@ class LazyDfa(Automaton):
         if self.cache.admits(size):
             if not state:
                 self._sources.append(state)
-            self._known[nodes] = state[label] = target
+            self._known[nodes] = state[self._labels.setdefault(label, label)] = target
         return target
 
     def _forget(self) -> None:
@@ -47,3 +49,4 @@ class LazyDfa(Automaton):
             state.clear()
         self._sources.clear()
         self._known.clear()
+        self._labels.clear()

@@ -67,7 +67,7 @@ class Expat:
                 if _UTF8.match(chunk, 0, _DECLARATION_BYTES):
                     parser.Parse("", False)  # a str sets the encoding
         try:
-            for at in range(0, len(chunk), SLICE_BYTES):
+            for at in range(0, len(chunk) or last, SLICE_BYTES):
                 if self._fed - self._drained >= SLICE_BYTES:
                     self._drained = self._fed
                     self._drain()
@@ -76,9 +76,7 @@ class Expat:
                 part = chunk[at : at + SLICE_BYTES]
                 self._fed += len(data := part.encode() if isinstance(part, str) else part)
                 self._entities.look_ahead(parser, data)
-                parser.Parse(part, False)
-            if last:
-                parser.Parse(b"", True)
+                parser.Parse(part, last and at + SLICE_BYTES >= len(chunk))  # expat counts no lines in the final part
         except ExpatError as error:
             amplified = "entities expand to over 100 times the document's size, the limit"
             self._fail(amplified if error.code == _AMPLIFIED else ErrorString(error.code))

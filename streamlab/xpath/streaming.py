@@ -32,12 +32,13 @@ class Streaming(Matcher):
         self._reader = Reader(self._engine, job.record, job.namespaces)
 
     def match(self, chunks: Iterable[Any]) -> Iterator[np.ndarray]:
-        feed = self._reader.feed
-        for chunk in chunks:
-            for answer in feed(chunk):
+        rest = iter(chunks)
+        chunk = next(rest, b"")
+        while chunk is not None:
+            following = next(rest, None)
+            for answer in self._reader.feed(chunk, following is None):
                 yield answer.queries
-        for answer in feed(b"", True):
-            yield answer.queries
+            chunk = following
 
     def metrics(self) -> dict[str, Any]:
         return {"states": self._engine.states, "cache_flushes": self._engine.cache.flushes}

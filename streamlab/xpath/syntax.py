@@ -20,7 +20,7 @@ _START = (
     "A-Za-z_\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u200c\u200d\u2070-\u218f\u2c00-\u2fef\u3001-\ud7ff"
 )
 _NAME = f"[{_START}][{_START}0-9.\xb7\u0300-\u036f-]*+"
-_TOKEN = re.compile(
+_TOKEN = (  # slow to compile, and plain paths never need it
     rf"""(?P<name>{_NAME}(?::(?:{_NAME}|\*))?|\*)|(?P<number>[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)"""
     r"""|(?P<literal>"[^"]*+"|'[^']*+')|(?P<sign>//|::|\.\.|[!<>]=|[^ \t\r\n])"""
 )
@@ -91,7 +91,7 @@ class _Uncut(Exception):
 class _Grammar:
     def __init__(self, text: str, namespaces: Mapping[str, str]) -> None:
         self._namespaces = namespaces
-        self._tokens = [(found.lastgroup, found[0], found.start()) for found in _TOKEN.finditer(text)]
+        self._tokens = [(found.lastgroup, found[0], found.start()) for found in re.finditer(_TOKEN, text)]
         self._tokens += [(None, "", len(text))] * 2
         self._at = self._nesting = self._predicates = 0
 

@@ -4,11 +4,10 @@ An engine holds each baseline in memory in the order of its primary key, and the
 algorithms. Primary and join keys are narrowed to 32 bits where they fit.
 """
 
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -19,13 +18,12 @@ from streamlab.data.arrays import numbers
 from streamlab.deltajoin.algorithm import DeltaJoin
 from streamlab.deltajoin.query import ID, Query
 from streamlab.deltajoin.shard import extent
-from streamlab.deltajoin.tables import Built
+from streamlab.deltajoin.workload import Built
 from streamlab.harness.digest import Digest
 from streamlab.harness.fields import Model
+from streamlab.harness.formulations import fastest
 
 FLAGS_FOR_A_ROW = 32
-CLOSE = 1.3
-"""Formulations within this factor of the fastest are timed again."""
 
 
 class Tables(NamedTuple):
@@ -59,16 +57,10 @@ class Engine(DeltaJoin):
         return [given] if given else [name for name in self.formulations if dense or name != "flags"]
 
     def fastest(self, built: Built, threads: int) -> Model:
-        def seconds(formulation: str) -> float:
-            start = time.perf_counter()
-            consume(self.output(formulation), threads)
-            return time.perf_counter() - start
-
         with self.opened(built.query, threads):
             self.load(tables := arrow_tables(built))
-            first = {name: seconds(name) for name in self.choices(tables.dense is not None)}
-            close = [name for name in first if first[name] <= CLOSE * min(first.values())]
-            best = close[0] if len(close) == 1 else min(close, key=lambda name: min(first[name], seconds(name)))
+            choices = self.choices(tables.dense is not None)
+            best = fastest(choices, lambda name: nullcontext(lambda: consume(self.output(name), threads)))
         return self.options.model_copy(update={"formulation": best})
 
 

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from processes import STREAMLAB, Run, timed
 
+from streamlab.folders import cache_folder
 from streamlab.xpath import generated
 from streamlab.xpath.settings import Documents, Queries
 
@@ -49,23 +50,28 @@ def checked(command: list[object], folder: Path) -> Run:
 
 def nitf(data: Path, folder: Path) -> None:
     counts = {PATHS: 100_000, "predicates.txt": 1000, "nested.txt": 1000}
+    config = {
+        "family": "xpath",
+        "repetitions": 2,
+        "algorithms": ["lazy-dfa", "dom"],
+        "workload": {"documents": {"files": str(data / "documents.tar.gz")}, "seconds": 0.5},
+        "sweep": [
+            {"workload.queries.file": [str(data / name)], "workload.queries.count": [count]}
+            for name, count in counts.items()
+        ],
+    }
+    (folder / "nitf.yaml").write_text(json.dumps(config))
+    checked([*STREAMLAB, "run", folder / "nitf.yaml", "--out", folder / "results"], folder)
+    trials = list(csv.DictReader((folder / "results/trials.csv").read_text().splitlines()))
+
+    def mean(name: str, metric: str, algorithm: str = "lazy-dfa") -> float:
+        own = [row for row in trials if row["algorithm"] == algorithm and row["workload.queries.file"].endswith(name)]
+        return statistics.mean(float(row[metric]) for row in own)
+
     print("| NITF queries | first sight | warm | share of the bare parser | `dom` | ratio |\n|---|" + "--:|" * 5)
     for name, count in counts.items():
-        files = {"documents": {"files": str(data / "documents.tar.gz")}, "seconds": 0.5}
-        workload = files | {"queries": {"file": str(data / name), "count": count}}
-        config = {"family": "xpath", "repetitions": 2, "algorithms": ["lazy-dfa", "dom"], "workload": workload}
-        (folder / "nitf.yaml").write_text(json.dumps(config))
-        checked([*STREAMLAB, "run", folder / "nitf.yaml", "--out", out := folder / f"results-{name}"], folder)
-        trials = list(csv.DictReader((out / "trials.csv").read_text().splitlines()))
-        first, warm, share, dom = (
-            statistics.mean(float(trial[metric]) for trial in trials if trial["algorithm"] == algorithm)
-            for algorithm, metrics in [
-                ("lazy-dfa", ["first_sight_rate", "byte_rate", "parser_share"]),
-                ("dom", ["byte_rate"]),
-            ]
-            for metric in metrics
-        )
-        rates = f"{first / 1e6:.2g} | {warm / 1e6:.2g} | {share:.2f} | {dom / 1e6:.2g}"
+        first, warm, dom = mean(name, "first_sight_rate"), mean(name, "byte_rate"), mean(name, "byte_rate", "dom")
+        rates = f"{first / 1e6:.2g} | {warm / 1e6:.2g} | {mean(name, 'parser_share'):.2f} | {dom / 1e6:.2g}"
         print(f"| {count:,} of `{name}` | {rates} | {warm / dom:.1f}× |", flush=True)
 
 
@@ -112,6 +118,8 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or not parts.keys() >= set(sys.argv[2:]):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        Path(scratch, "cache").symlink_to(cache_folder())  # or every kernel would be compiled anew
         for part in sys.argv[2:] or parts:
             parts[part](Path(sys.argv[1]).resolve(), Path(scratch))
             print()

@@ -36,7 +36,7 @@ class Filter:
     ) -> None:
         """Queries are numbered from 1, unless they are given by number. `memory_bytes` limits the cache of states.
 
-        `compiled` kernels settle predicates several times as fast, and take about a second to load. Unless it is set,
+        `compiled` kernels settle predicates several times as fast, and take half a second to load. Unless it is set,
         they are used if thousands of these first queries have predicates.
         """
         queries = [queries] if isinstance(queries, str) else queries

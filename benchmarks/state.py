@@ -1,6 +1,6 @@
 """What `streamlab sql --state` costs a windowed query: its journal, output log and checkpoints together.
 
-    python benchmarks/state.py FOLDER [--rows 50000000] [--repetitions 3]
+    python benchmarks/state.py FOLDER [--rows 100000000] [--repetitions 3]
 
 Both runs are in this process, read the same input from the page cache, and print nothing, so that neither start-up nor
 CSV hides the cost. Inputs are made once, and stay in FOLDER. Times are medians of interleaved runs; the last column is
@@ -68,7 +68,7 @@ def time_checkpoints() -> list[float]:
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--rows", default=50_000_000)
+@click.option("--rows", default=100_000_000)
 @click.option("--repetitions", default=3)
 @click.option("--only", default="", help="The cases whose titles end so.")
 def main(folder: Path, rows: int, repetitions: int, only: str) -> None:

@@ -22,6 +22,7 @@ from streamlab.data.log.format import read_id, replace_file
 from streamlab.folders import cache_folder
 
 KEY_BYTES = SIGNATURE_BYTES = 32
+BYTES_PER_SECOND = 400e6
 
 
 class Checkpoint:
@@ -46,6 +47,13 @@ class Checkpoint:
             return pickle.loads(data) if hmac.compare_digest(signature, self._signature(data)) else None
         except OSError:
             return None
+
+
+def expected_seconds(state: Any) -> float:
+    """How long `save` will take, roughly. It copies no array to tell."""
+    arrays: list[pickle.PickleBuffer] = []
+    size = len(pickle.dumps(state, 5, buffer_callback=arrays.append))
+    return (size + sum(memoryview(each).nbytes for each in arrays)) / BYTES_PER_SECOND
 
 
 def _key() -> bytes:

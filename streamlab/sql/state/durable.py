@@ -5,7 +5,7 @@ jumps to the checkpoint if there is one, and replays the journal's later steps. 
 the output logs, and appended where a log stops short. New steps are journalled before their rows are appended or shown.
 
 Cost: a hash of the input, a write of the output, and a sync of each log a few times a second or when the input pauses.
-A checkpoint follows only after CHECKPOINT_FACTOR times the work that the last one took, however large the state grows.
+A checkpoint follows only after CHECKPOINT_FACTOR times the work that it should take, and that the last one took.
 
 >>> from streamlab.sql.results import Collector
 >>> folder, script = getfixture("tmp_path"), "CREATE STREAM s (x INT); SELECT sum(x) AS total FROM s"
@@ -33,7 +33,7 @@ from streamlab.errors import UserError
 from streamlab.sql.results import Mode, Result, Sink
 from streamlab.sql.running import Inputs, Tell, feed, prepare
 from streamlab.sql.script import check_repeatable
-from streamlab.sql.state.checkpoint import Checkpoint
+from streamlab.sql.state.checkpoint import Checkpoint, expected_seconds
 from streamlab.sql.state.folder import ANEW, StateFolder, Step, digest
 from streamlab.sql.state.inputs import KeptInputs, identities
 from streamlab.sql.state.outputs import Gathering, Given, OutputLogs, show
@@ -42,6 +42,7 @@ COMMIT_SECONDS = 0.2
 COMMIT_BYTES = 32 << 20
 CHECKPOINT_SECONDS = 1.0
 CHECKPOINT_FACTOR = 20
+_UNSAVED = OSError, pickle.PicklingError, RecursionError, MemoryError
 
 
 def run(
@@ -299,6 +300,9 @@ class _Run:
         now = time.monotonic()
         self._work += now - began
         if self._work >= self._work_due:
+            with suppress(*_UNSAVED):
+                self._work_due = CHECKPOINT_FACTOR * expected_seconds(self._engine.flow)
+        if self._work >= self._work_due:
             self._commit()
             self._save()
         elif now >= self._committed_at + COMMIT_SECONDS or self._outputs.waiting_bytes >= COMMIT_BYTES:
@@ -325,7 +329,7 @@ class _Run:
         began = time.monotonic()
         try:
             self._checkpoint.save((self._engine.flow, self._position))
-        except (OSError, pickle.PicklingError, RecursionError, MemoryError) as error:
+        except _UNSAVED as error:
             self._tell(
                 f"cannot write {self._checkpoint.file} ({error}); nothing is lost, but a restart will take longer"
             )

@@ -22,6 +22,7 @@ from streamlab.data.log.writer import LogWriter
 from streamlab.errors import UserError
 from streamlab.sql.engine import Engine
 from streamlab.sql.running import Inputs
+from streamlab.sql.state import checkpoint as checkpoints
 from streamlab.sql.state import durable
 from streamlab.sql.state.folder import StateFolder
 
@@ -270,6 +271,15 @@ def test_a_log_is_entered_at_its_offset_and_outlived(right, monkeypatch, linked_
     Path("state/checkpoint").unlink()
     sql(stream="log")
     assert logs() == right
+
+
+def test_a_checkpoint_waits_until_the_work_outweighs_its_size(monkeypatch):
+    monkeypatch.setattr(durable, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoints.Checkpoint, "save", lambda *_: saves.append(1))
+    for rate, saves in ((1, []), (1e15, [])):
+        monkeypatch.setattr(checkpoints, "BYTES_PER_SECOND", rate)
+        sql(state=f"state-{rate}")
+        assert bool(saves) == (rate > 1)
 
 
 def test_a_column_that_no_query_reads_may_be_missing(right):

@@ -16,13 +16,16 @@ sys.addaudithook(lambda event, about: event == "import" and about[0] == wanted a
 runpy.run_module("streamlab", run_name="__main__")
 """
 IN_A_COMMAND = """
-import signal, time
+import importlib, signal, time
 from streamlab.__main__ import main
 from streamlab.cli import main as commands
 from streamlab.errors import UserError
 
 def press():
     signal.raise_signal(signal.SIGINT)
+
+def finish():
+    print("went on")
 
 class Finalized:
     __del__ = lambda self: press()
@@ -62,8 +65,10 @@ def test_during_an_import(module, tmp_path):
         ("try: press()\nexcept BaseException: raise UserError('not valid')", ""),
         ("try: press()\nfinally: time.sleep(0.05); print('tidy')", "tidy\n"),
         ("try: press()\nfinally: press(); time.sleep(600)", ""),
+        ("importlib._bootstrap._call_with_frames_removed(press); finish()", ""),
+        ("try: 1 / 0\nexcept ArithmeticError: press()\nfinish()", ""),
     ],
-    ids=["finalizer", "swallowed", "another error", "a user's error", "clean-up", "pressed again"],
+    ids=["finalizer", "swallowed", "another error", "a user's error", "clean-up", "again", "import", "handler"],
 )
 def test_whatever_a_library_makes_of_it(body, printed):
     program = IN_A_COMMAND.format("    " + body.replace("\n", "\n    "))

@@ -32,6 +32,7 @@ def ending_quietly() -> Iterator[None]:
         if signal.getsignal(signal.SIGINT) is _press:
             signal.signal(signal.SIGINT, lambda *_: os._exit(STATUS))  # all that is left is Python's own exit
         if pressed:
+            sys.setprofile(None)
             signal.signal(signal.SIGALRM, signal.SIG_IGN)
             print("interrupted", file=sys.stderr)
             raise SystemExit(STATUS) from None
@@ -46,6 +47,9 @@ def _press(number: int, frame: FrameType | None) -> None:
     if again:
         raise KeyboardInterrupt
     _insist(number, frame)
+    # It has to wait, but only for the first call that can take it. Ctrl-C also ends a pipe's sender, and before the
+    # next alarm a command could take that for the end of its input, and put a partial result in place.
+    sys.setprofile(lambda frame, event, _: _insist(number, frame) if event == "call" else None)  # unset as it raises
 
 
 def _insist(_: int, frame: FrameType | None) -> None:

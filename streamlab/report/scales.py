@@ -47,7 +47,7 @@ class Scale(NamedTuple):
         return self.low + fraction * (self.high - self.low)
 
     def apply(self, axis: Axis, inches: float | None = None) -> None:
-        """Given the length of a horizontal axis, labels that would collide are left out."""
+        """Given a horizontal axis's length, labels that would collide are left out. A lone one goes a line lower."""
         kind = {"value": "asinh", "linear_width": self.linear_below} if self.linear_below else {"value": "log"}
         if self.log:
             getattr(axis.axes, f"set_{axis.axis_name}scale")(**kind)  # type: ignore[attr-defined]
@@ -57,6 +57,8 @@ class Scale(NamedTuple):
             fits = inches is None or middle - half >= edge
             labels.append(text if fits else "")
             edge = middle + half if fits else edge
+        if labels.count("") == 1:
+            labels = [label or f"\n{self.ticks[at]}" for label, at in zip(labels, sorted(self.ticks), strict=True)]
         axis.set_ticks(sorted(self.ticks), labels)
         axis.set_minor_locator(FixedLocator(self.minor_ticks))
         axis.set_minor_formatter(NullFormatter())

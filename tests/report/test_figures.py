@@ -36,6 +36,12 @@ def test_lines_run_in_order_of_size_through_the_medians(results):
     assert (axes.get_ylabel(), axes.get_ylim()[0]) == ("Service rate (rows/s)", 0)
 
 
+def test_a_lone_label_with_no_room_goes_a_line_lower(results):
+    sizes = ["1MB", "10MB", "100MB", "800MB", "1GB"]
+    (figure,) = results(rate, sweep={"memory": sizes}).plot()
+    assert [label.get_text() for label in figure.axes[0].get_xticklabels()][-2:] == ["800 MB", "\n1 GB"]
+
+
 def test_a_failed_point_is_not_bridged(results):
     def measure(label, at, repetition):
         return {"status": "failed"} if (label, at["memory"]) == ("a", "2MB") else rate(label, at, repetition)

@@ -126,7 +126,7 @@ def view(parents: Path, children: Path, rows: int) -> Case:
     changes = [f"DELETE FROM c WHERE {span}; INSERT INTO c FROM spare WHERE {span};" for span in spans]
     return Case(
         {"family": "views", "workload": workload, "algorithms": ["counting"]},
-        f"{script} CREATE MATERIALIZED VIEW v AS {VIEW}",
+        f"{script} CREATE MATERIALIZED VIEW v AS {VIEW}; FROM c LIMIT 0",  # DuckDB loads the tables at their first use
         {"p": parents, "c": children, "spare": children},
         "".join(changes),
         20 * rows,

@@ -82,8 +82,8 @@ def main(folder: Path, rows: int, repetitions: int, only: str) -> None:
         if not title.endswith(only):
             continue
         script, plain, kept = SCRIPT.format(keys=keys, window=window), [], []
-        sample = Inputs({"s": next(Log(folder / "log").read())})
-        feed(prepare(script, sample, Collector(), "append"), sample, print)  # loads the kernels
+        inputs = Inputs({"s": folder / name})
+        feed(prepare(script, inputs, Collector(), "append"), inputs, print)  # loads the kernels and the page cache
         saves.clear()
         for _ in range(repetitions):
             shutil.rmtree(folder / "state", ignore_errors=True)

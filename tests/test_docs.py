@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from streamlab.cli.main import main
+from streamlab.harness import registry
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -35,6 +37,8 @@ FILES = {
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # A new process would not have the folder of an earlier test's plug-in on its path.
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry not in registry._folders])
     for name in ("configs", "examples"):
         shutil.copytree(ROOT / name, name)
     for name in ("demo", "before", "after"):

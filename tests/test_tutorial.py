@@ -9,12 +9,15 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from streamlab.cli.main import main
+from streamlab.harness import registry
 
 ROOT = Path(__file__).parents[1]
 
 
 def test_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # A new process would not have the folder of an earlier test's plug-in on its path.
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry not in registry._folders])
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     output = ""
     for kind, text in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.M | re.S):

@@ -4,6 +4,7 @@ An entry is a folder named after a digest of its recipe and of the code that bui
 A process holds a shared lock on each entry it has asked for, so that no other process evicts it meanwhile.
 """
 
+import atexit
 import fcntl
 import hashlib
 import inspect
@@ -93,9 +94,11 @@ def cached(kind: str, recipe: Any, build: Callable[[Path], Any]) -> Entry:
     return Entry(folder, **json.load(record))
 
 
+@atexit.register
 def release() -> None:
     """Let go of all entries, for a process that outlives its use of them."""
-    _held.clear()
+    while _held:
+        _held.popitem()[1].close()
 
 
 def _build(folder: Path, build: Callable[[Path], Any], unchanged: Callable[[], bool]) -> None:

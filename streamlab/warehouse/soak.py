@@ -65,16 +65,18 @@ def proved(history: History, oracle: Oracle) -> Level:
 @click.option("--schedules", default=10_000, show_default=True, type=click.IntRange(1))
 @click.option("--seed", default=1, show_default=True)
 def main(schedules: int, seed: int) -> None:
-    """Exits with status 1 unless source-compensation is complete on every schedule."""
+    """Exits with status 1 unless source-compensation is complete on every schedule, or with `batch` strong."""
 
-    def report(title: str, levels: Iterator[Level]) -> bool:
+    def report(title: str, levels: Iterator[Level], promise: Level = Level.COMPLETE) -> bool:
         counts = Counter(levels)
         click.echo(f"{title}: {', '.join(f'{counts[level]:,} {level.word}' for level in sorted(counts))}")
-        return set(counts) == {Level.COMPLETE}
+        return bool(counts) and min(counts) >= promise
 
     make = partial(SourceCompensation, SourceCompensation.Options(trim_every=1))
     plain = partial(SourceCompensation, SourceCompensation.Options())
     passed = [report("source-compensation, random schedules", random_levels(make, schedules, seed))]
+    batched = partial(SourceCompensation, SourceCompensation.Options(batch=True))
+    passed.append(report("the same, batched", random_levels(batched, schedules, seed), Level.STRONG))
     report("naive, the first tenth of them", random_levels(partial(Naive, None), schedules // 10, seed))
     for name, (small, repeats) in EXHAUSTED.items():
         built = small.built()

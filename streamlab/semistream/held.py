@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamlab.data.arrays import BATCH_BYTES, flags, numbers
+from streamlab.data.arrays import BATCH_BYTES, flags, numbers, slices, values_of
 from streamlab.data.hashes import key_hashes
 from streamlab.semistream.sides import Keyed, Side
 
@@ -46,7 +46,8 @@ class HeldJoin:
 
         rows = pa.concat_arrays([numbers(order), pa.nulls(1, pa.int64())])
         self._columns = [batch[name].take(rows if left else numbers(order)) for name in side.carried.names]
-        self._longest_bytes = sum(map(_longest_bytes, self._columns))
+        self._row_bytes = _row_bytes(self._columns, len(order) + left)
+        self._longest_bytes = int(self._row_bytes.max(initial=0))
         self._keys = []
         if [key.type for key in keys] != [pa.int64()]:  # no two integers have one hash
             self._keys = [key.take(rows.take(numbers(self._firsts[:-1]))) for key in keys]
@@ -55,24 +56,31 @@ class HeldJoin:
 
     def run(self, batches: Iterable[Keyed], live: bool) -> Iterator[list[pa.Array]]:
         for keys, batch in batches:
-            row_bytes = self._longest_bytes + (0 if self._unique else sum(map(_longest_bytes, batch.columns)))
-            step = min(OUTPUT_ROWS, BATCH_BYTES // (row_bytes + 1) + 1)
-            for own, others in (self._single_pairs if self._unique else self._many_pairs)(self._groups(keys), step):
+            for own, others in self._pairs(self._groups(keys), batch):
                 kept = batch if self._unique and len(own) == len(batch) else batch.take(numbers(own))
                 yield kept.columns + [column.take(numbers(others)) for column in self._columns]
 
-    def _single_pairs(self, groups: np.ndarray, step: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        kept = np.arange(len(groups)) if self._left else np.flatnonzero(groups != self._none)
-        for first in range(0, len(kept), step):
-            own = kept[first : first + step]
-            yield own, groups[own]
+    def _pairs(self, groups: np.ndarray, batch: pa.RecordBatch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The batch's rows and the relation's that match, in runs that add about BATCH_BYTES at most."""
+        own_bytes = _row_bytes([] if self._unique else batch.columns, len(batch))
+        longest = self._longest_bytes + int(own_bytes.max())
+        for own, others in self._single_pairs(groups) if self._unique else self._many_pairs(groups):
+            if len(own) * longest <= BATCH_BYTES:
+                yield own, others
+            else:
+                for part in slices(own_bytes[own] + self._row_bytes[others], BATCH_BYTES):
+                    yield own[part], others[part]
 
-    def _many_pairs(self, groups: np.ndarray, step: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _single_pairs(self, groups: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        own = np.arange(len(groups)) if self._left else np.flatnonzero(groups != self._none)
+        return [(own, groups[own])] if len(own) else []
+
+    def _many_pairs(self, groups: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         stops = self._firsts[groups + 1]
         ends = np.cumsum(stops - self._firsts[groups])
         shifts = stops - ends
-        for first in range(0, ends[-1], step):
-            places = np.arange(first, min(first + step, ends[-1]))
+        for first in range(0, ends[-1], OUTPUT_ROWS):
+            places = np.arange(first, min(first + OUTPUT_ROWS, ends[-1]))
             own = ends.searchsorted(places, "right")
             yield own, places + shifts[own]
 
@@ -103,8 +111,14 @@ def _by_hash(keys: list[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
     return rows[hashes.argsort(stable=bool(repeats))], rising  # a stable sort takes five times as long
 
 
-def _longest_bytes(array: pa.Array) -> int:
+def _row_bytes(columns: list[pa.Array], rows: int) -> np.ndarray:
     """Exact for text and bytes; for other types, the mean."""
-    if array.type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
-        return pc.max(pc.binary_length(array)).as_py() or 0
-    return int(array.nbytes // max(len(array), 1))
+    sizes = np.ones(rows, np.int64)
+    for column in columns if rows else ():
+        if column.type in (pa.string(), pa.binary()):
+            sizes += np.diff(values_of(column, np.int32, extra=1))
+        elif column.type in (pa.large_string(), pa.large_binary()):
+            sizes += np.diff(values_of(column, np.int64, extra=1))
+        else:
+            sizes += column.nbytes // rows
+    return sizes

@@ -154,6 +154,18 @@ def test_keys_with_one_hash_are_told_apart(known):
     assert bag(found) == bag(pa.table(dict.fromkeys("kv", sorted({*known} - {"b"}))))
 
 
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_long_value_shortens_only_the_batches_that_hold_it(monkeypatch, copies):
+    monkeypatch.setattr(held, "BATCH_BYTES", 100_000)
+    relation = pa.table({"k": [1, 2] * copies, "v": ["a", "x" * 30_000] * copies})
+    stream = pa.record_batch({"k": [1] * 1000 + [2] * 10})
+    batches = list(StreamJoin(stream.schema, relation, [("k", "k")]).run([stream]))
+    assert [len(value) for batch in batches for value in batch["v"].to_pylist()] == (
+        [1] * 1000 * copies + [30_000] * 10 * copies
+    )
+    assert len(batches) < 10 and max(batch.nbytes for batch in batches) < 140_000
+
+
 def test_parquet_types_are_kept(engine, tmp_path):
     columns = {
         "tags": pa.array([[("a", [1, None])], None], pa.map_(pa.string(), pa.list_(pa.int16()))),

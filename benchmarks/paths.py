@@ -120,8 +120,8 @@ class Bench:
             for shape in (shape for shape in commands.SHAPES if self.wanted(name, shape)):
                 ours, peers = [], []
                 for size in (TINY, USUAL, LARGE):
-                    race = case(self.folder, shape, size)
                     for _ in range(2):  # the first may compile
+                        race = case(self.folder, shape, size)  # with no earlier output to replace, as for the peer
                         shutil.rmtree(self.folder / "cache" / "workloads", ignore_errors=True)
                         runs = [self.time(step) for step in race.ours]
                     ours.append(Run(sum(run.seconds for run in runs), max(run.peak_bytes for run in runs), ""))

@@ -7,8 +7,9 @@ draw their keys uniformly from it. Inputs are made once, and stay in FOLDER. Bot
 use every core, write Snappy Parquet or plain CSV, and give rows in any order.
 
 DuckDB runs in several ways, since in little memory it may finish only on one thread; the fastest counts.
-Only the fastest from files and the fastest `stored` one are repeated. Kernels are compiled beforehand.
-The ratios are a run's time over streamlab's, once prepared and on its first run.
+Only the fastest from files and the fastest `stored` one are repeated. Kernels are compiled beforehand, and one join
+goes untimed, since whichever comes first fills the page cache for the rest.
+The ratios are a run's time over streamlab's, once prepared and on a first run, which has no sorted copy.
 `stored` runs read the relation from DuckDB's own database file, loaded beforehand: its counterpart of a prepared
 relation. `text` runs leave CSV values unparsed but for an integer key, as streamlab does.
 Exits with 1 if an output differs.
@@ -27,6 +28,7 @@ from processes import STREAMLAB, digest, duckdb, made, quoted, timed
 from streamlab.units import format_bytes, size_bytes
 
 ROW_BYTES = 100
+FIRST, PREPARED = "streamlab, first run", "streamlab, prepared"
 KEYS = {"integer": "((hash(i) >> 44 << 28) + i)::bigint", "text": "'C-' || md5(i::varchar)[:14]"}
 RELATION = """
     SELECT {key} AS id, 'Customer ' || hash(i, 1) % 1000000000 AS name, md5(i::varchar)[:20 + i % 12] AS address,
@@ -97,7 +99,7 @@ def main(
     stream = made(folder / f"stream-{keys}-{rows}-{tuples}.{suffix}", f"COPY ({query}) TO {{file}}")
     inputs, output = (stream, relation), folder / f"output.{suffix}"
     ours = [*STREAMLAB, "join", str(stream), str(relation), "--key", "id", "--memory", memory]
-    commands = {"streamlab": [*ours, "-o", str(output)]}
+    commands = {name: [*ours, "-o", str(output)] for name in (FIRST, PREPARED)}
     settings = f"SET preserve_insertion_order = false; SET temp_directory = {quoted(folder / 'spill')};"
     small_groups = "(ROW_GROUP_SIZE 20000)" if suffix == "parquet" else ""
     limits = {
@@ -115,18 +117,20 @@ def main(
     if not repetitions:
         return
 
-    shutil.rmtree(folder / "cache" / "workloads", ignore_errors=True)
-    runs = {"streamlab, first run": [timed(commands["streamlab"], folder, output)]}
-    digests, compared = set(), 0
+    sorted_copies = folder / "cache" / "workloads"
+    shutil.rmtree(sorted_copies, ignore_errors=True)
+    timed(commands[FIRST], folder, output)
+    runs, digests, compared = {}, set(), 0
     for repetition in range(repetitions):
+        shutil.rmtree(sorted_copies, ignore_errors=True)
         for name, command in commands.items():
             runs.setdefault(name, []).append(timed(command, folder, output))
             if not repetition and not runs[name][0].failure:
                 digests.add(digest(output))
                 compared += 1
         finished = sorted((name for name in commands if not runs[name][0].failure), key=lambda name: runs[name][0])
-        fastest = {next((name for name in finished if way in name), "") for way in ("streamlab", "file", "stored")}
-        commands = {name: command for name, command in commands.items() if name in fastest}
+        fastest = {next((name for name in finished if way in name), "") for way in ("file", "stored")}
+        commands = {name: command for name, command in commands.items() if name in {FIRST, PREPARED, *fastest}}
     output.unlink(missing_ok=True)
 
     sizes = [format_bytes(path.stat().st_size) for path in inputs]
@@ -136,9 +140,9 @@ def main(
         each = " ".join(f"{run.seconds:.2f}" for run in some)
         peak = format_bytes(max(run.peak_bytes for run in some))
         failure = next((run.failure for run in some if run.failure), "")
-        ratios = " and ".join(f"{medians[name] / medians[ours]:.2f}" for ours in ("streamlab", "streamlab, first run"))
+        ratios = " and ".join(f"{medians[name] / medians[ours]:.2f}" for ours in (PREPARED, FIRST))
         print(f"  {name:46}{failure[:70] or f'{medians[name]:6.2f} s ({each}), peak {peak}, ratios {ratios}'}")
-    if len(digests) != 1 or compared < 2 or any(run.failure for run in runs["streamlab"]):
+    if len(digests) != 1 or compared < 3 or any(run.failure for run in runs[FIRST] + runs[PREPARED]):
         sys.exit("the outputs differ, or one is missing:\n" + "".join(digests))
 
 

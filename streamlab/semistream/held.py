@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamlab.data.arrays import BATCH_BYTES, flags, numbers, slices, values_of
+from streamlab.data.arrays import BATCH_BYTES, flags, numbers, slices, split, values_of
 from streamlab.data.hashes import key_hashes
 from streamlab.semistream.sides import Keyed, Side
 
@@ -19,7 +19,7 @@ MOST_BYTES = 1 << 30
 """Well within the 2 GiB of text that an Arrow array holds."""
 ROW_BYTES = 80
 """Beside its values, while the index is built."""
-OUTPUT_ROWS = 1 << 16
+PART_ROWS = 1 << 16
 STEPS = 3
 """From a key's place in the directory. The few that lie further on are found by bisection."""
 
@@ -32,7 +32,8 @@ class HeldJoin:
     """A group is the rows of one key. The last group, `_none`, has the row of NULLs that pads a left join."""
 
     def __init__(self, batch: pa.RecordBatch, side: Side, left: bool) -> None:
-        keys = side.keys(batch)
+        parts = map(side.keys, list(split(batch, PART_ROWS)) or [batch])  # reading a key takes several times its size
+        keys = list(map(pa.concat_arrays, zip(*parts, strict=True)))
         order, hashes = _by_hash(keys)
         firsts = np.flatnonzero(np.diff(hashes, prepend=~hashes[:1]))
         self._left, self._none, self._unique = left, len(firsts), len(firsts) == len(order)
@@ -79,8 +80,8 @@ class HeldJoin:
         stops = self._firsts[groups + 1]
         ends = np.cumsum(stops - self._firsts[groups])
         shifts = stops - ends
-        for first in range(0, ends[-1], OUTPUT_ROWS):
-            places = np.arange(first, min(first + OUTPUT_ROWS, ends[-1]))
+        for first in range(0, ends[-1], PART_ROWS):
+            places = np.arange(first, min(first + PART_ROWS, ends[-1]))
             own = ends.searchsorted(places, "right")
             yield own, places + shifts[own]
 

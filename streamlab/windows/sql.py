@@ -223,8 +223,11 @@ def _repeated(source: str, at: str, size: int, slide: int, most: int = 0) -> str
     return f"(SELECT *, unnest(range(greatest(({at} + ({slide - size})) // {slide}, 0), {end})) AS nth FROM {source})"
 
 
-def committed(width: int, arrival: Arrival) -> str:
-    """The changes in `records` that commit, at their commit times, with whether each is `behind` the watermark."""
+def committed(width: int, arrival: Arrival, ordered_scan: bool = False) -> str:
+    """The changes in `records` that commit, at their commit times, with whether each is `behind` the watermark.
+
+    `ordered_scan` saves a sort. It needs `preserve_insertion_order`, and records that are not a log.
+    """
     source, behind = "records", "false"
     if arrival.log:
         name, mark = f"c{width}", f"c{width + 1}"
@@ -236,7 +239,8 @@ def committed(width: int, arrival: Arrival) -> str:
             {join} (FROM records WHERE {mark} != {CHANGE}) AS ending ON change.{name} = ending.{name} {after}
             WHERE ending.{mark} = {COMMIT})"""
     if arrival.has_late_rows:
-        behind = f"c0 < max(c0) OVER (ORDER BY arrival) - {arrival.lateness}"
+        earlier = "ROWS UNBOUNDED PRECEDING" if ordered_scan else "ORDER BY arrival"
+        behind = f"c0 < max(c0) OVER ({earlier}) - {arrival.lateness}"
     return f"(SELECT {', '.join(_listed(range(width)))}, {behind} AS behind FROM {source})"
 
 

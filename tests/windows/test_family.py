@@ -127,6 +127,14 @@ def test_a_peer_finds_commits_and_late_rows_for_itself(tmp_path, monkeypatch, pe
     assert rows == [(0, 0, 5, 1)] * (lateness is None) + [(0, 5, 10, 10)]
 
 
+@pytest.mark.parametrize(("source", "ordered_scan"), [("table", True), ("arrow", True), ("table", False)])
+def test_duckdb_finds_the_late_rows_of_several_row_groups(source, ordered_scan):
+    query = {"window": {"size": 10_000}, "aggregates": "sum(value)"}
+    workload = {"stream": {"events": 300_000, "disorder": 100}, "lateness": 50, "query": query}
+    options = {"formulation": "direct", "source": source, "ordered_scan": ordered_scan}
+    assert checked(workload, "duckdb", options)["late_rows"] > 0
+
+
 def test_only_tuple_driven_has_anomalies_and_only_the_others_wait():
     stream = {"events": 200, "transactions": {"size": 4, "aborts": 0}}
     query = {"window": {"kind": "trailing", "size": 50}, "aggregates": ["count(*)", "sum(value)"]}

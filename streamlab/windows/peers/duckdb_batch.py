@@ -39,6 +39,8 @@ class DuckdbBatch(Peer):
         """For time and count windows. By default the fastest."""
         source: Literal["table", "arrow"] | None = None
         """Whether the rows are first copied into a table of its own. By default the faster."""
+        ordered_scan: bool | None = None
+        """Whether late rows are found by a scan on one core, or by a sort. A log is sorted. By default the faster."""
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -47,8 +49,11 @@ class DuckdbBatch(Peer):
     def load(self, events: pa.Table) -> None:
         self._db = self._exits.enter_context(connect(cache_folder()))
         arrival, self._sorting_out = self.job.arrival, ""
+        self._can_scan = arrival.has_late_rows and not arrival.log
+        if ordered_scan := self._can_scan and self.options.ordered_scan is not False:
+            self._db.execute("SET preserve_insertion_order = true")
         if arrival.log or arrival.has_late_rows:  # no statement needs its rows in order
-            committed = sql.committed(len(self.job.layout.names), arrival)
+            committed = sql.committed(len(self.job.layout.names), arrival, ordered_scan)
             self._sorting_out = f"events AS SELECT * EXCLUDE behind FROM {committed} WHERE NOT behind"
         name = "records" if self._sorting_out else "events"
         if self.options.source == "arrow":
@@ -68,10 +73,12 @@ class DuckdbBatch(Peer):
             for keys in {query.keys for query in self.job.queries}
         )
         tried = worth_trying(self.job.queries, events, greatest - least, keys)
+        scans = [True, False] if self._can_scan and self.options.ordered_scan is None else [self.options.ordered_scan]
         return [
-            self.Options(formulation=formulation, source=source)
+            self.Options(formulation=formulation, source=source, ordered_scan=scan)
             for formulation in ([self.options.formulation] if self.options.formulation else tried)
             for source in ([self.options.source] if self.options.source else ["table", "arrow"])
+            for scan in scans
         ]
 
     def answer(self) -> Iterator[Result]:

@@ -21,7 +21,7 @@ from streamlab.kernels.keymap import KeyMap
 from streamlab.kernels.texts import NULL
 from streamlab.kernels.vectors import lower_words
 from streamlab.windowing.reorder import Rows
-from streamlab.windows.condensing import ROWS, merge
+from streamlab.windows.condensing import ROWS, Condensed, add_to_limbs, condense, merge
 from streamlab.windows.queries import Aggregate, Layout
 
 MOST_SUMMED_ROWS = 2**31
@@ -48,7 +48,7 @@ class Partials:
         """Make room for these rows' floats. If that changes the words, gives the new place of each old one."""
         before, count_at, extremes_at = dict(self._limbs), self._count_at, self.extremes_at
         for column, limbs in before.items():
-            if self.layout.types[column] == FLOAT and (needed := range(*_limb_range(rows[column]))):
+            if self.layout.types[column] == FLOAT and (needed := _limbs_for(*_exponents(rows[column]))):
                 limbs = limbs or needed
                 self._limbs[column] = range(min(limbs.start, needed.start), max(limbs.stop, needed.stop))
         if self._limbs == before:
@@ -62,24 +62,29 @@ class Partials:
             places[old + 1 : old + 1 + len(limbs)] = np.array(limbs) + new + 1 - self._limbs[column].start
         return places
 
-    @property
-    def condensed(self) -> int | None:
-        """The column that `streamlab.windows.condensing` should aggregate."""
-        return next((column for column in self._limbs if self.layout.types[column] != FLOAT), None)
+    def condense(self, labels: np.ndarray, rows: Rows, cuts: np.ndarray, expected_keys: int) -> Condensed:
+        """Group the rows, and aggregate the first column on the way."""
+        column = next(iter(self._limbs), None)
+        if column is None:
+            return condense(labels, labels[:0], cuts, expected_keys)
+        exponents = _exponents(rows[column]) if self.layout.types[column] == FLOAT else None
+        return condense(labels, rows[column], cuts, expected_keys, exponents)
 
     def fold(
-        self, table: np.ndarray, places: np.ndarray, cells: np.ndarray, rows: Rows, condensed: Sequence[np.ndarray] = ()
+        self, table: np.ndarray, places: np.ndarray, cells: np.ndarray, rows: Rows, condensed: Condensed | None
     ) -> None:
         """Add the values of row i to `table[places[cells[i]]]`. Counting the rows is left to the caller."""
-        starts, cells = places * table.shape[1], cells.astype(np.int32, copy=False)
-        for column, limbs in self._limbs.items():
+        words, starts, cells = table.reshape(-1), places * table.shape[1], cells.astype(np.int32, copy=False)
+        for number, (column, limbs) in enumerate(self._limbs.items()):
             at = self._count_at[column], self._least_at[column]
-            if condensed and column == self.condensed:
-                merge(table, places, condensed[0], condensed[1], *at)
-            elif self.layout.types[column] == FLOAT:
-                _fold_floats(table.reshape(-1), starts, cells, rows[column], *at, limbs.start)
-            else:
-                _fold_exact(table.reshape(-1), starts, cells, rows[column], *at)
+            which: slice | np.ndarray = slice(None)
+            if condensed and not number:
+                merge(words, starts, condensed.cells, condensed.rest, condensed.split, *at, limbs.start)
+                which = condensed.left_over
+            if self.layout.types[column] == FLOAT:
+                _fold_floats(words, starts, cells[which], rows[column][which], *at, limbs.start)
+            elif isinstance(which, slice):
+                _fold_exact(words, starts, cells, rows[column], *at)
 
     def value(self, words: np.ndarray, aggregate: Aggregate) -> np.ndarray:
         """An aggregate other than count distinct, of partials that are the columns of `words`."""
@@ -117,17 +122,19 @@ def summarize(
     cells: np.ndarray,
     count: int,
     rows: Rows,
-    condensed: Sequence[np.ndarray] = (),
+    condensed: Condensed | None = None,
 ) -> list[np.ndarray]:
     """The aggregates of `count` sets of rows, from scratch. Row i is in the set `cells[i]`.
 
-    If the rows have been through `condense`, `condensed` is the set of each of its cells, and their two parts.
+    If the rows have been `condensed`, `cells` has the set of each of its cells instead.
     """
     partials = Partials(layout, aggregates)
     partials.widen(rows)
-    table, sets = np.tile(partials.blank, (count, 1)), condensed[0] if condensed else np.arange(count)
-    np.add.at(table[:, partials.rows_at], sets, condensed[1][:, ROWS] if condensed else np.bincount(cells, None, count))
-    partials.fold(table, sets, cells, rows, condensed[1:])
+    table = np.tile(partials.blank, (count, 1))
+    sets, cells = (cells, condensed.of_rows) if condensed else (np.arange(count), cells)
+    counts = condensed.cells[:, ROWS] if condensed else np.bincount(cells, None, count)
+    np.add.at(table[:, partials.rows_at], sets, counts)
+    partials.fold(table, sets, cells, rows, condensed)
     words = table.T.copy()
 
     def distinct(values: np.ndarray) -> np.ndarray:
@@ -168,14 +175,19 @@ def _exact_sums(low: np.ndarray, high: np.ndarray, sums: np.ndarray) -> bool:
     return fit
 
 
+def _limbs_for(least: int, greatest: int) -> range:
+    return range((least - 1075) >> 5, ((greatest - 1075) >> 5) + _FLOAT_LIMBS) if greatest else range(0)
+
+
 @kernel
-def _limb_range(values: np.ndarray) -> tuple[int, int]:
+def _exponents(values: np.ndarray) -> tuple[int, int]:
+    """The least and greatest exponent field of the floats that are finite and not 0. With none, the greatest is 0."""
     least, greatest = _NOT_FINITE, 0
     for i in range(len(values)):
         exponent = max((values[i] >> 52) & _NOT_FINITE, 1)
         counts = (values[i] & _GREATEST != 0) & (exponent != _NOT_FINITE)
         least, greatest = min(least, exponent if counts else _NOT_FINITE), max(greatest, exponent if counts else 0)
-    return ((least - 1075) >> 5, ((greatest - 1075) >> 5) + _FLOAT_LIMBS) if greatest else (0, 0)
+    return least, greatest
 
 
 @kernel
@@ -197,7 +209,4 @@ def _fold_floats(
         lower_words(table, 8 * (start + least_at), (ordered, ~ordered))
         if value != 0 and exponent != _NOT_FINITE:
             digits, place = value & (2**52 - 1) | min(exponent, 1) << 52, max(exponent, 1) - 1075
-            at, shift, sign = start + count_at + 1 + (place >> 5) - lowest, place & 31, value >> 63 | 1
-            table[np.uint64(at)] += sign * ((digits << shift) & _LIMB)
-            table[np.uint64(at + 1)] += sign * ((digits >> (32 - shift)) & _LIMB)
-            table[np.uint64(at + 2)] += sign * (digits >> 32 >> (32 - shift))
+            add_to_limbs(table, start + count_at + 1 - lowest, digits, value >> 63 | 1, place)

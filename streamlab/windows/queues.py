@@ -26,7 +26,7 @@ from streamlab.kernels.vectors import add_words, lower_words
 from streamlab.windowing.grid import END
 from streamlab.windowing.reorder import Rows
 from streamlab.windows.algorithm import Job
-from streamlab.windows.condensing import FIRST_ROW, KEY, ROWS, SLICE, condense
+from streamlab.windows.condensing import FIRST_ROW, KEY, ROWS, SLICE, Condensed
 from streamlab.windows.groups import Groups
 from streamlab.windows.partials import Partials
 from streamlab.windows.queries import Aggregate
@@ -80,19 +80,17 @@ class Queues:
         found, of_rows = np.empty((5, len(groups)), np.int64), np.empty(len(groups), np.int32)
         count = _find_cells(groups, positions, apart, self._marks, self._stamp, found, of_rows)
         self._stamp += count
-        return self._add(rows, Cells._make([*found[:4, :count], of_rows]), found[4, :count], apart, ())
+        return self._add(rows, Cells._make([*found[:4, :count], of_rows]), found[4, :count], apart, None)
 
     def append_slices(self, rows: Rows, cuts: np.ndarray, positions: np.ndarray) -> Cells:
         """Take rows of which those from `cuts[i]` to `cuts[i + 1]` are at `positions[i]`."""
-        labels, column = self.groups.labels(rows), self._partials.condensed
-        found, rest, of_rows = condense(
-            labels, labels[:0] if column is None else rows[column], cuts, len(self.groups.map)
-        )
+        condensed = self._partials.condense(self.groups.labels(rows), rows, cuts, len(self.groups.map))
+        found, rest = condensed.cells, condensed.rest
         groups, numbers = self.groups.ids_of(found[:, KEY]), np.empty(len(found), np.int64)
-        cells = Cells(groups, positions[rest[:, SLICE]], rest[:, FIRST_ROW].copy(), numbers, of_rows)
-        return self._add(rows, cells, found[:, ROWS].copy(), False, (found, rest))
+        cells = Cells(groups, positions[rest[:, SLICE]], rest[:, FIRST_ROW].copy(), numbers, condensed.of_rows)
+        return self._add(rows, cells, found[:, ROWS].copy(), False, condensed)
 
-    def _add(self, rows: Rows, cells: Cells, counts: np.ndarray, apart: bool, condensed: Sequence[np.ndarray]) -> Cells:
+    def _add(self, rows: Rows, cells: Cells, counts: np.ndarray, apart: bool, condensed: Condensed | None) -> Cells:
         self._settle()
         partials, self.piece_rows = self._partials, PIECE_CELLS * len(cells.of_rows) // len(counts)
         if (places := partials.widen(rows)) is not None:

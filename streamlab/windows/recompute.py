@@ -14,7 +14,7 @@ import numpy as np
 from streamlab.windowing.grid import END, positions
 from streamlab.windowing.reorder import Rows
 from streamlab.windows.algorithm import Job, Limited, WindowAlgorithm
-from streamlab.windows.condensing import KEY, condense
+from streamlab.windows.condensing import KEY
 from streamlab.windows.frames import Sampler, sort_ties
 from streamlab.windows.groups import Groups
 from streamlab.windows.partials import Partials, summarize
@@ -96,9 +96,8 @@ class _GridCopy(_Copy):
                 self.pieces[:1] = [piece[:, stale:]] if stale < piece.shape[1] else []
             elif end > watermark:
                 piece = self.pieces[0]
-                if (
-                    isinstance(piece.base, np.ndarray) and 2 * piece.nbytes < piece.base.nbytes
-                ):  # a view keeps its expired rows
+                # A view keeps its expired rows.
+                if isinstance(piece.base, np.ndarray) and 2 * piece.nbytes < piece.base.nbytes:
                     self.pieces[0] = self.job.budget.counted(piece.copy())
                 return
             else:
@@ -108,11 +107,10 @@ class _GridCopy(_Copy):
     def _window(self, start: int, end: int) -> list[np.ndarray]:
         window = list(np.hstack([piece[:-1, : piece[-1].searchsorted(end)] for piece in self.pieces]))
         layout, aggregates, groups = self.job.layout, self.query.aggregates, Groups(self.query.keys)
-        labels, column = groups.labels(window), Partials(layout, aggregates).condensed
-        cuts = np.array([0, len(labels)])
-        *condensed, cells = condense(labels, labels[:0] if column is None else window[column], cuts, len(labels) // 16)
-        sets, count = groups.ids_of(condensed[0][:, KEY]) - 1, len(groups.map)
-        values = summarize(layout, aggregates, cells, count, window, (sets, *condensed))
+        labels = groups.labels(window)
+        condensed = Partials(layout, aggregates).condense(labels, window, np.array([0, len(labels)]), len(labels) // 16)
+        sets, count = groups.ids_of(condensed.cells[:, KEY]) - 1, len(groups.map)
+        values = summarize(layout, aggregates, sets, count, window, condensed)
         return [*groups.keys(groups.map.ids()), np.full(count, start), np.full(count, end), *values]
 
 

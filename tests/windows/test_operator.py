@@ -213,6 +213,20 @@ def test_an_expired_value_leaves_no_residue():
     assert sums([(0, 1e16), (1, 1.0), (2, 1.0)], "rows", 1, value=FLOAT)[2] == (2, 2.0)
 
 
+@pytest.mark.parametrize("kind", [SharedSlices, Recompute])
+@pytest.mark.parametrize("greatest", [-1060, -1010, -990, 0, 31, 1010])
+@pytest.mark.parametrize("spread", [0, 40, 64, 300])
+def test_floats_of_any_magnitudes_add_up_exactly(kind, greatest, spread):
+    draw = random.Random(greatest + spread)
+    values = [math.ldexp(draw.uniform(-1, 1), greatest - draw.randint(0, spread)) for _ in range(100)]
+    values += [math.ldexp(1 - 2**-53, greatest)] * 150
+    kept = values.pop(0)
+    values += [-value for value in values] + [kept, 0.0, None]
+    for step in (255, 10**9):
+        found = sums([(0, value) for value in values], "time", 5, 5, FLOAT, kind=kind, step=step)
+        assert [row[-1] for row in found] == [kept]
+
+
 def test_infinities_and_nan_stay_in_their_windows():
     values = [1.0, math.inf, -math.inf, 5e-324, 5e-324, math.nan, 0.0, 1.7e308, 1.7e308]
     found = [str(total) for _, total in sums(list(enumerate(values)), "rows", 1, value=FLOAT, step=2)]

@@ -11,7 +11,7 @@ from streamlab.semistream.join import Job, Join, Joined, Output, Problem
 from streamlab.semistream.metered import MeteredStream
 from streamlab.semistream.paced import PacedStream
 from streamlab.semistream.sides import joined_names
-from streamlab.semistream.workload import Workload
+from streamlab.semistream.workload import Built
 from streamlab.storage.devices import DeviceName, open_device, warm
 from streamlab.storage.relation import LongRows
 from streamlab.storage.rows import Rows
@@ -73,7 +73,7 @@ def joined_batches(algorithm: Join, job: Job) -> Iterator[Joined]:
             yield Joined(batch.stream.take(positions), payloads)
 
 
-def as_table(workload: Workload, batch: Joined) -> pa.Table:
+def as_table(workload: Built, batch: Joined) -> pa.Table:
     """The stream's columns, then the relation's other columns; a name that is taken gets a suffix."""
     columns = workload.stream_source.columns(batch.stream)
     others = workload.relation_source.columns(Rows(batch.stream.keys, batch.relation))
@@ -83,7 +83,7 @@ def as_table(workload: Workload, batch: Joined) -> pa.Table:
 class _Keeper:
     """Gathers small batches into tables of a size that suits Parquet."""
 
-    def __init__(self, workload: Workload, keep: Callable[[pa.Table], None]) -> None:
+    def __init__(self, workload: Built, keep: Callable[[pa.Table], None]) -> None:
         self._workload, self._keep = workload, keep
         self._tables = [as_table(workload, Joined.padded(Rows.concatenate([])))]
         self._rows = 0

@@ -26,20 +26,20 @@ from streamlab.semistream.loaded import load, recorded_arrivals
 from streamlab.semistream.metered import MeteredStream
 from streamlab.semistream.paced import Latencies, PacedStream, numbered
 from streamlab.semistream.settings import DEFAULT_SECONDS, SemistreamSettings
-from streamlab.semistream.workload import Workload
+from streamlab.semistream.workload import Built
 from streamlab.storage.calibration import ReadCosts, as_of_now, measure_reads
 from streamlab.storage.devices import MODELS, DeviceName, actual_device
 from streamlab.storage.relation import LongRows
 from streamlab.storage.rows import Rows
 from streamlab.units import format_bytes, size_bytes
 
-_Trial = Trial[SemistreamSettings, Workload]
+_Trial = Trial[SemistreamSettings, Built]
 QUICK_RELATION_BYTES = 24_000_000
 SLOWEST_PROBE = 5
 """Times the stream's `seconds`: how long a probe on a real device may need to get enough tuples."""
 
 
-class SemistreamFamily(Family[SemistreamSettings, Workload]):
+class SemistreamFamily(Family[SemistreamSettings, Built]):
     summary = "A fast stream joined with a relation on disk, in limited memory."
     Settings = SemistreamSettings
     Algorithm = Join
@@ -91,7 +91,7 @@ class SemistreamFamily(Family[SemistreamSettings, Workload]):
     def provenance(self, points: list[SemistreamSettings]) -> dict[str, Any]:
         return device_provenance(point.device for point in points)
 
-    def build(self, settings: SemistreamSettings, seeds: Seeds) -> Workload:
+    def build(self, settings: SemistreamSettings, seeds: Seeds) -> Built:
         if not settings.workload.relation.file:
             return generate(settings.workload, seeds)
         workload = load(settings.workload)

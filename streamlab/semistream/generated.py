@@ -17,8 +17,8 @@ from streamlab.harness.contracts import Seeds
 from streamlab.kernels.jit import kernel
 from streamlab.kernels.machine import store_int64
 from streamlab.kernels.spans import Spans
-from streamlab.semistream.settings import RelationSettings, StreamSettings, WorkloadSettings
-from streamlab.semistream.workload import BATCH_BYTES, BATCH_ROWS, Source, Workload
+from streamlab.semistream.settings import RelationSettings, StreamSettings, Workload
+from streamlab.semistream.workload import BATCH_BYTES, BATCH_ROWS, Built, Source
 from streamlab.storage.relation import Relation, write_relation
 from streamlab.storage.rows import KEY_BYTES, Rows, Shape, full_keys, hash_full_keys
 
@@ -29,7 +29,7 @@ Ids = Callable[[int, int], tuple[np.ndarray, np.ndarray]]
 """For a first row and a count: the ids of their keys, and which of them stand for absent keys."""
 
 
-def generate(settings: WorkloadSettings, seeds: Seeds) -> Workload:
+def generate(settings: Workload, seeds: Seeds) -> Built:
     relation, stream = settings.relation, settings.stream
     domain = max(relation.distinct_keys, 1)
     rank_seed, absent_seed = derive_seed(seeds.repetition, "ranks"), derive_seed(seeds.repetition, "absent")
@@ -59,13 +59,13 @@ def generate(settings: WorkloadSettings, seeds: Seeds) -> Workload:
         ),
     )
     matches = (1 - stream.absent) * relation.rows / domain
-    return Workload(Relation.stored(entry.folder, entry.facts), rows, tuples, matches, stream_identity[:2])
+    return Built(Relation.stored(entry.folder, entry.facts), rows, tuples, matches, stream_identity[:2])
 
 
-def miniature(hashed: bool) -> Workload:
+def miniature(hashed: bool) -> Built:
     """A few hundred rows, to rehearse on."""
     relation = RelationSettings(rows=300, keys="text" if hashed else "sparse")
-    return generate(WorkloadSettings(relation=relation, stream=StreamSettings(absent=0.5)), Seeds(0, 0))
+    return generate(Workload(relation=relation, stream=StreamSettings(absent=0.5)), Seeds(0, 0))
 
 
 def _source(

@@ -13,7 +13,7 @@ from streamlab.kernels.jit import inline
 from streamlab.kernels.machine import store_int64
 from streamlab.kernels.spans import NULL_LENGTH, Spans
 from streamlab.semistream.stream import Stream
-from streamlab.semistream.workload import Workload
+from streamlab.semistream.workload import Built
 from streamlab.storage import pages
 from streamlab.storage.calibration import ReadCosts
 from streamlab.storage.devices import Device
@@ -97,7 +97,7 @@ class Front:
 class Problem:
     """What is known before the stream starts."""
 
-    workload: Workload
+    workload: Built
     left: bool
     """Whether a tuple with no match comes out, padded."""
     budget_bytes: int

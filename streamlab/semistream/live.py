@@ -22,7 +22,7 @@ from streamlab.semistream.join import Job, Join, Output, Problem
 from streamlab.semistream.rangemesh import RangeMesh
 from streamlab.semistream.sides import Keyed
 from streamlab.semistream.stream import Stream
-from streamlab.semistream.workload import Source, Workload
+from streamlab.semistream.workload import Built, Source
 from streamlab.storage import records
 from streamlab.storage.calibration import measure_reads
 from streamlab.storage.devices import open_device
@@ -118,7 +118,7 @@ class LiveJoin:
         shape.add(first.rows.payloads.lengths)
         shape.shortest, shape.longest = 0, max(shape.longest + 1, min(4 * shape.longest, self._memory_bytes // 32))
         source = Source(None, shape, lambda _: iter([first.rows]), lambda _: {})
-        workload, reads = Workload(relation, source, source, 1.0), measure_reads("ssd", relation)
+        workload, reads = Built(relation, source, source, 1.0), measure_reads("ssd", relation)
         memory_bytes = self._memory_bytes
         while True:
             algorithm = RangeMesh(

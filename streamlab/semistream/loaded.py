@@ -14,14 +14,14 @@ from streamlab.data.arrivals import Recorded
 from streamlab.errors import UserError
 from streamlab.harness.cache import cached
 from streamlab.kernels.spans import Spans
-from streamlab.semistream.settings import StreamSettings, WorkloadSettings
-from streamlab.semistream.workload import BATCH_ROWS, Source, Workload
+from streamlab.semistream.settings import StreamSettings, Workload
+from streamlab.semistream.workload import BATCH_ROWS, Built, Source
 from streamlab.storage import records
 from streamlab.storage.relation import Relation, write_relation
 from streamlab.storage.rows import Rows, Shape
 
 
-def load(settings: WorkloadSettings) -> Workload:
+def load(settings: Workload) -> Built:
     recipe = [settings.stream.file, settings.relation.file, settings.key_columns, settings.relation.page_bytes]
 
     def build(folder: Path) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def load(settings: WorkloadSettings) -> Workload:
     folder, facts, _ = cached("files", recipe, build)
     relation = Relation.stored(folder, facts["pages"])
     rows, tuples = (_source(folder, side, facts[side], relation.form.hashed) for side in ("relation", "stream"))
-    return Workload(relation, rows, tuples, matches_per_tuple=1.0)
+    return Built(relation, rows, tuples, matches_per_tuple=1.0)
 
 
 def recorded_arrivals(stream: StreamSettings, rate: float | None = None) -> Recorded:

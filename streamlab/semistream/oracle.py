@@ -22,7 +22,7 @@ from streamlab.harness.digest import Digest, as_words, row_hashes
 from streamlab.kernels.spans import Spans
 from streamlab.semistream.join import Joined
 from streamlab.semistream.metered import BLOCK_ROWS, HEAD_ROWS
-from streamlab.semistream.workload import Workload, slice_of
+from streamlab.semistream.workload import Built, slice_of
 from streamlab.storage.rows import NULL_KEY, Rows, full_keys
 
 FIRST_SEGMENT_ROWS = 1 << 20
@@ -30,7 +30,7 @@ LONGEST_SEGMENT_ROWS = 1 << 22
 MEMORY_LIMIT = "3GB"
 
 
-def expected(workload: Workload, left: bool, rows: int, stream_rows: int | None) -> Digest:
+def expected(workload: Built, left: bool, rows: int, stream_rows: int | None) -> Digest:
     """The digest of the output for the first `rows` tuples: some of the head, whole blocks, or all `stream_rows`."""
     digest, block = Digest(), 1 if rows <= HEAD_ROWS else BLOCK_ROWS
     with _Oracle(workload, left, _hashed_payloads) as oracle:
@@ -44,7 +44,7 @@ def expected(workload: Workload, left: bool, rows: int, stream_rows: int | None)
     return digest
 
 
-def right_batches(workload: Workload, left: bool, rows: int) -> Iterator[Joined]:
+def right_batches(workload: Built, left: bool, rows: int) -> Iterator[Joined]:
     with _Oracle(workload, left, Rows.to_arrow) as oracle:
         for batch in oracle.join(0, rows):
             yield Joined(Rows.from_arrow(batch["key"], batch["payload"]), Spans.from_arrow(batch["matched"]))
@@ -55,7 +55,7 @@ def _hashed_payloads(rows: Rows) -> pa.RecordBatch:
 
 
 class _Oracle(ExitStack):
-    def __init__(self, workload: Workload, left: bool, to_arrow: Callable[[Rows], pa.RecordBatch]) -> None:
+    def __init__(self, workload: Built, left: bool, to_arrow: Callable[[Rows], pa.RecordBatch]) -> None:
         super().__init__()
         self._workload, self._left, self._to_arrow = workload, left, to_arrow
         self._connection: Any = None

@@ -110,7 +110,7 @@ class StreamSettings(_Side):
         return self.seconds or (DEFAULT_SECONDS if self.rows is None and not self.file else None)
 
 
-class WorkloadSettings(Model):
+class Workload(Model):
     relation: RelationSettings = RelationSettings()
     stream: StreamSettings = StreamSettings()
     how: Literal["inner", "left"] = "inner"
@@ -138,7 +138,7 @@ class WorkloadSettings(Model):
 
 
 class SemistreamSettings(Model):
-    workload: WorkloadSettings = WorkloadSettings()
+    workload: Workload = Workload()
     memory: Size = "10%"
     """The budget for all that an algorithm keeps: a size, or a share of the relation."""
     device: DeviceName = "direct"

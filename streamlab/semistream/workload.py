@@ -25,7 +25,7 @@ class Source(NamedTuple):
     """Rows as the user knows them. A NULL payload gives NULLs."""
 
 
-class Workload(NamedTuple):
+class Built(NamedTuple):
     relation: Relation
     relation_source: Source
     stream_source: Source

@@ -26,21 +26,21 @@ from streamlab.streamview.disk import Disk, Heap
 from streamlab.streamview.maintenance import Skeleton
 from streamlab.streamview.pipeline import Pipeline
 from streamlab.streamview.plan import Plan, checked
-from streamlab.streamview.settings import StreamviewSettings, WorkloadSettings
+from streamlab.streamview.settings import StreamviewSettings, Workload
 from streamlab.streamview.stages import divide, stage_of
-from streamlab.streamview.workload import Workload, build
+from streamlab.streamview.workload import Built, build
 from streamlab.units import format_bytes, size_bytes
 from streamlab.views.family import ViewsFamily
 from streamlab.views.settings import ViewsSettings
 
-_Trial = Trial[StreamviewSettings, Workload]
+_Trial = Trial[StreamviewSettings, Built]
 QUICK_ROWS = 30_000
 LEAST_HEADROOM_BYTES = 100_000
 STEADY_TURNOVERS = 5
 """The rate is always that of the whole run. It counts as steady if the stream is this many times what ever waited."""
 
 
-class StreamviewFamily(Family[StreamviewSettings, Workload]):
+class StreamviewFamily(Family[StreamviewSettings, Built]):
     summary = "A stream joined with a view over changing disk relations: a chain of joins against materializing."
     Settings = StreamviewSettings
     Algorithm = Plan
@@ -82,7 +82,7 @@ class StreamviewFamily(Family[StreamviewSettings, Workload]):
     def provenance(self, points: list[StreamviewSettings]) -> dict[str, Any]:
         return device_provenance(point.device for point in points)
 
-    def build(self, settings: StreamviewSettings, seeds: Seeds) -> Workload:
+    def build(self, settings: StreamviewSettings, seeds: Seeds) -> Built:
         return build(settings.workload, seeds)
 
     def tune(self, trial: _Trial) -> Model:
@@ -91,7 +91,7 @@ class StreamviewFamily(Family[StreamviewSettings, Workload]):
 
     def rehearse(self, trial: _Trial) -> None:
         """With changes that are too many for their buffers, so that merges are rehearsed too."""
-        small = WorkloadSettings.model_validate(
+        small = Workload.model_validate(
             {"generated": {"rows": 300}, "stream": {"rows": 400}, "changes": {"rows": 200, "transactions": 2}}
         )
         switches = {name: value for name, value in trial.settings.join_options.items() if isinstance(value, bool)}
@@ -183,5 +183,5 @@ def _too_small(memory: int, lacking: int, kept: int) -> Exception:
     return Skip(f"maintenance keeps {format_bytes(kept)}, so {problem}") if kept else UserError(f"memory: {problem}")
 
 
-def _no_rows(workload: Workload) -> pa.Table:
+def _no_rows(workload: Built) -> pa.Table:
     return workload.as_table([Spans.of([])] * (1 + len(workload.links)))

@@ -15,13 +15,13 @@ from streamlab.kernels.texts import Texts
 from streamlab.streamview.history import ID, KEY, REFS, Transaction
 from streamlab.streamview.plan import Group
 from streamlab.streamview.stored import Change
-from streamlab.streamview.workload import Workload
+from streamlab.streamview.workload import Built
 from streamlab.views.algorithm import Changes, Rows, ViewAlgorithm
 from streamlab.views.definition import define
 
 
 class Skeleton:
-    def __init__(self, workload: Workload, group: Group) -> None:
+    def __init__(self, workload: Built, group: Group) -> None:
         self._links, self._texts = group.links, Texts()
         self._columns = {at: {"id": ID, "k": KEY} for at in group.links}
         joins = ""

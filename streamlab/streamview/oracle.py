@@ -19,12 +19,12 @@ from streamlab.semistream.workload import slice_of
 from streamlab.storage.rows import Rows
 from streamlab.streamview import runs
 from streamlab.streamview.query import STREAM
-from streamlab.streamview.workload import Workload
+from streamlab.streamview.workload import Built
 
 SEGMENT_ROWS = 1 << 20
 
 
-def expected(workload: Workload) -> Digest:
+def expected(workload: Built) -> Digest:
     def solve(_: Path) -> list[int]:
         digest = Digest()
         for records in right_batches(workload):
@@ -36,7 +36,7 @@ def expected(workload: Workload) -> Digest:
     )
 
 
-def right_batches(workload: Workload) -> Iterator[list[Spans]]:
+def right_batches(workload: Built) -> Iterator[list[Spans]]:
     history, ids, joins = workload.history, [], []
     with connect(cache_folder()) as connection:
         for at, (link, versions) in enumerate(zip(workload.links, history.versions, strict=True)):

@@ -23,7 +23,7 @@ from streamlab.streamview.history import ID, KEY
 from streamlab.streamview.maintenance import Skeleton
 from streamlab.streamview.stages import Stage
 from streamlab.streamview.stored import Change, Changing, unflagged
-from streamlab.streamview.workload import Workload
+from streamlab.streamview.workload import Built
 
 
 class Batches(Stream):
@@ -72,7 +72,7 @@ class Pipeline:
     """Made with the meter paused. `results` is the timed part."""
 
     def __init__(
-        self, workload: Workload, stages: list[Stage], skeletons: dict[int, Skeleton], heap: Heap, disk: Disk
+        self, workload: Built, stages: list[Stage], skeletons: dict[int, Skeleton], heap: Heap, disk: Disk
     ) -> None:
         self._workload, self._stages, self._skeletons, self._heap, self._disk = workload, stages, skeletons, heap, disk
         self._meter, self._log = disk.device.meter, workload.history.log()

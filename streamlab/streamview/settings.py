@@ -46,7 +46,7 @@ class Changes(views.ChangeStream):
     """With 0, nothing changes, and no view needs maintaining."""
 
 
-class WorkloadSettings(Model):
+class Workload(Model):
     """One of `tpch`, `generated` (the default) and `tables`, with a view, a stream and changes."""
 
     view: str | None = None
@@ -84,7 +84,7 @@ class WorkloadSettings(Model):
 
 
 class StreamviewSettings(Model):
-    workload: WorkloadSettings = WorkloadSettings()
+    workload: Workload = Workload()
     memory: Size = "50%"
     """The one budget for joins, pending changes and maintenance: a size, or a share of the relations."""
     device: DeviceName = "direct"

@@ -21,7 +21,7 @@ from streamlab.harness.meters import Budget
 from streamlab.kernels.spans import Spans
 from streamlab.semistream.join import MOST_BUDGET_BYTES, Join, Output, Problem
 from streamlab.semistream.workload import BATCH_ROWS, Source
-from streamlab.semistream.workload import Workload as JoinWorkload
+from streamlab.semistream.workload import Built as JoinBuilt
 from streamlab.storage.calibration import ReadCosts, measure_reads
 from streamlab.storage.devices import DeviceName
 from streamlab.storage.relation import Relation
@@ -31,7 +31,7 @@ from streamlab.streamview.history import ID, KEY, REFS
 from streamlab.streamview.maintenance import Skeleton
 from streamlab.streamview.plan import Group
 from streamlab.streamview.stored import FLAG_BYTES, Changing, write_first
-from streamlab.streamview.workload import Workload
+from streamlab.streamview.workload import Built
 
 HANDOVER_BYTES = 1 << 17
 """Between two joins."""
@@ -71,7 +71,7 @@ class Stage:
 
 
 def stage_of(
-    workload: Workload, group: Group, join: Join, device: DeviceName, calibrated: Callable[[str, Any], Any]
+    workload: Built, group: Group, join: Join, device: DeviceName, calibrated: Callable[[str, Any], Any]
 ) -> Stage:
     history, first = workload.history, group.links[0]
     shape = runs.shape_of([history.shapes[at] for at in group.links], FLAG_BYTES)
@@ -89,7 +89,7 @@ def stage_of(
     reads = ReadCosts(*calibrated(f"reads, {device}, {alike}", lambda: measure_reads(device, relation)))
     rows = Source(folder.name, shape, lambda _: relation.batches(), lambda _: {})
     tuples = _likely_tuples(workload, first) if first else workload.stream
-    joined = JoinWorkload(relation, rows, tuples, relation.rows / max(keys, 1))
+    joined = JoinBuilt(relation, rows, tuples, relation.rows / max(keys, 1))
     problem = Problem(joined, any(map(history.changes, group.links)), 0, reads, calibrated)
     return Stage(group, shape, problem, join, seconds if len(group.links) > 1 else 0.0)
 
@@ -114,7 +114,7 @@ def divide(stages: list[Stage], free_bytes: int, change_share: float) -> int:
     return 0
 
 
-def _likely_tuples(workload: Workload, position: int) -> Source:
+def _likely_tuples(workload: Built, position: int) -> Source:
     """For a later join's cost model: tuples of the right size, with keys as its parent's rows have them."""
     link, shape = workload.links[position], runs.shape_of([workload.stream.shape, *workload.history.shapes[:position]])
     refs = np.append(workload.history.versions[link.parent][REFS + link.slot], 0)

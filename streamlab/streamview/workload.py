@@ -23,13 +23,13 @@ from streamlab.storage.rows import KEY_BYTES, Rows, Shape
 from streamlab.streamview import runs
 from streamlab.streamview.history import ID, KEY, History
 from streamlab.streamview.query import Link, key_place, links_of
-from streamlab.streamview.settings import Tuples, WorkloadSettings
+from streamlab.streamview.settings import Tuples, Workload
 from streamlab.views import workload as views
 from streamlab.views.definition import View
 
 
 @dataclass
-class Workload:
+class Built:
     view: View
     links: list[Link]
     history: History
@@ -59,7 +59,7 @@ class Workload:
         return pa.Table.from_arrays(arrays, distinct_names([*own, *self.view.names]))
 
 
-def build(settings: WorkloadSettings, seeds: Seeds) -> Workload:
+def build(settings: Workload, seeds: Seeds) -> Built:
     """The tables and their changes follow the experiment's seed alone. Each repetition draws its own stream."""
     built = views.build(settings.of_views(), Seeds(seeds.experiment, seeds.experiment))
     links = links_of(built.view, settings.key)
@@ -67,8 +67,8 @@ def build(settings: WorkloadSettings, seeds: Seeds) -> Workload:
     tuples = settings.stream
     if tuples.file:
         source = _read(tuples.file, tuples.key or built.view.names[key_place(built.view, settings.key)])
-        return Workload(built.view, links, history, source, source.shape.rows)
-    return Workload(built.view, links, history, _drawn(tuples, history, seeds.repetition), tuples.rows)
+        return Built(built.view, links, history, source, source.shape.rows)
+    return Built(built.view, links, history, _drawn(tuples, history, seeds.repetition), tuples.rows)
 
 
 def _numbered(first: int, keys: np.ndarray, columns: list[pa.Array]) -> Rows:

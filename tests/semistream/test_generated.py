@@ -5,7 +5,7 @@ import pytest
 
 from streamlab.harness.contracts import Seeds
 from streamlab.semistream.generated import generate
-from streamlab.semistream.settings import WorkloadSettings
+from streamlab.semistream.settings import Workload
 from streamlab.semistream.workload import slice_of
 from streamlab.storage.rows import Rows
 
@@ -13,7 +13,7 @@ TUPLES = 100_000
 
 
 def sides(seeds=(1, 1), relation=None, **stream):
-    settings = WorkloadSettings.model_validate({"relation": {"rows": 3000} | (relation or {}), "stream": stream})
+    settings = Workload.model_validate({"relation": {"rows": 3000} | (relation or {}), "stream": stream})
     workload = generate(settings, Seeds(*seeds))
     tuples = Rows.concatenate(list(slice_of(workload.stream_source, 0, TUPLES)))
     return tuples, Rows.concatenate(list(workload.relation.batches())), workload

@@ -30,7 +30,7 @@ from streamlab.semistream.queues import Queues
 from streamlab.semistream.rangemesh import RangeMesh
 from streamlab.semistream.template import MyAlgorithm
 from streamlab.semistream.waiting import AHEAD, SLOTS_PER_GROUPED
-from streamlab.semistream.workload import Source, Workload
+from streamlab.semistream.workload import Built, Source
 from streamlab.storage import calibration
 from streamlab.storage.calibration import measure_reads
 from streamlab.storage.relation import Relation, write_relation
@@ -69,7 +69,7 @@ def join(tmp_path_factory):
         tuples, rows = source(*sides[0], "tuple"), source(*sides[1], "row")
         folder = tmp_path_factory.mktemp(f"r{np.random.default_rng().integers(2**62)}")
         stored = Relation.stored(folder, write_relation(folder, rows.batches(0), rows.shape, hashed, PAGE))
-        workload = Workload(stored, rows, tuples, 1.0)
+        workload = Built(stored, rows, tuples, 1.0)
         problem = Problem(workload, left, budget, measure_reads("ssd", stored), calibrated)
         assert algorithm.fits(problem)
         tables, meter = [], Meter()

@@ -11,6 +11,7 @@ import inspect
 import json
 import os
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -37,7 +38,7 @@ class Entry(NamedTuple):
     facts: Any
     """What the builder returned, through JSON."""
     seconds: float
-    """How long the builder took."""
+    """How long the builder took, without compiling or loading kernels."""
 
 
 def fingerprint(value: Any) -> str:
@@ -105,8 +106,7 @@ def _build(folder: Path, build: Callable[[Path], Any], unchanged: Callable[[], b
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     try:
-        start = time.perf_counter()
-        record = {"facts": build(folder), "seconds": time.perf_counter() - start}
+        record = _timed(build, folder)
         if not unchanged():
             raise UserError("an input file changed while it was being read; run the command again")
         for file in folder.rglob("*"):  # or the write-back would compete with the first trial's reads
@@ -118,6 +118,16 @@ def _build(folder: Path, build: Callable[[Path], Any], unchanged: Callable[[], b
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
+
+
+def _timed(build: Callable[[Path], Any], folder: Path) -> dict[str, Any]:
+    event = sys.modules.get("numba.core.event")  # every trial has it; other commands need not pay for its import
+    compiling: list[float] = []
+    with event.install_timer("numba:compiler_lock", compiling.append) if event else nullcontext():
+        start = time.perf_counter()
+        facts = build(folder)
+        seconds = time.perf_counter() - start
+    return {"facts": facts, "seconds": seconds - sum(compiling)}
 
 
 def cap_bytes() -> int:

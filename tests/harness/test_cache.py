@@ -1,4 +1,7 @@
+import time
+
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 
 from streamlab.errors import UserError
 from streamlab.harness import cache
@@ -49,3 +52,16 @@ def test_an_input_that_changes_during_a_build_leaves_no_entry(tmp_path):
         cached("test", file, build)
     file.write_text(replacement := "old")
     assert cached("test", file, build).facts == "old"
+
+
+def test_an_entrys_seconds_leave_out_compilation(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr("numba.core.event.timer", lambda: now[0])
+
+    def build(_):
+        now[0] += 2
+        with global_compiler_lock:
+            now[0] += 30
+
+    assert cached("test", 1, build).seconds == 2

@@ -28,6 +28,8 @@ from streamlab.storage.relation import Relation
 from streamlab.units import size_bytes
 
 SHARES = (0, 0.02, 0.04, 0.07, 0.1, 0.14, 0.2, 0.27, 0.35, 0.5)
+TIMED_SHARE = 1 / 8
+"""A hit is priced in a table of this share of the memory, since a larger one misses the CPU's cache more often."""
 FILL = 0.85
 """The share of a cache that holds the right keys, since keys near the margin come and go."""
 QUOTA_PER_SECOND = 4e8
@@ -50,7 +52,8 @@ def behind_cache(problem: Problem, size: float, learns_absent: bool = True) -> t
     """For cost models: the problem with the CPU time of a cache of `size`, and the share of tuples that miss it."""
     if not size:
         return problem, 1.0
-    (keys, shares), cpu, matches = skew(problem), cpu_costs(problem), problem.workload.matches_per_tuple
+    (keys, shares), matches = skew(problem), problem.workload.matches_per_tuple
+    cpu = cpu_costs(problem, TIMED_SHARE)
     known = 1.0 if learns_absent else min(max(matches, 1e-6), 1.0)
     missed = max(1 - known * float(np.interp(FILL * size / hot.entry_bytes(problem) / known, keys, shares)), 1e-6)
     rows = (1 - missed) * matches / missed  # that it outputs for each miss
@@ -60,7 +63,7 @@ def behind_cache(problem: Problem, size: float, learns_absent: bool = True) -> t
 
 def listing_seconds(problem: Problem) -> float:
     """The interpreter's time for each tuple that misses a cache: a list of them takes a step of its own."""
-    return cpu_costs(problem).step / listed_at_once(problem)
+    return cpu_costs(problem, TIMED_SHARE).step / listed_at_once(problem)
 
 
 class Cached(Join):
@@ -122,6 +125,8 @@ class Cached(Join):
 
     @staticmethod
     def _behind(problem: Problem, size: int) -> Problem:
-        budget = problem.budget_bytes - (size and size + scratch_bytes(problem))
+        taken = size and size + scratch_bytes(problem)
         workload = problem.workload._replace(relation=cluster(problem.relation).relation)
-        return dataclasses.replace(problem, workload=workload, budget_bytes=budget)
+        return dataclasses.replace(
+            problem, workload=workload, budget_bytes=problem.budget_bytes - taken, front_bytes=taken
+        )

@@ -36,14 +36,18 @@ class CpuCosts(NamedTuple):
     """Of preparing a page that has just been read, however few tuples wait for it."""
 
 
-def table_bytes(problem: Problem) -> int:
-    """About the budget, so that similar budgets share one measurement."""
-    return int(min(2 ** round(math.log2(max(problem.budget_bytes, 1))), MOST_TABLE_BYTES))
+def table_bytes(problem: Problem, share: float = 1) -> int:
+    """About this share of the budget, so that similar budgets share one measurement.
+
+    All sizes of a front cache share one too, or the difference between two would choose among them.
+    """
+    size = share * (problem.budget_bytes + problem.front_bytes)
+    return int(min(2 ** round(math.log2(max(size, 1))), MOST_TABLE_BYTES))
 
 
-def cpu_costs(problem: Problem) -> CpuCosts:
-    """Measured on the workload's own rows, with a hash table of about the budget's size."""
-    size = table_bytes(problem)
+def cpu_costs(problem: Problem, share: float = 1) -> CpuCosts:
+    """Measured on the workload's own rows, with a hash table of about this share of the budget."""
+    size = table_bytes(problem, share)
     name = f"cpu, {size} bytes, {problem.relation.file.parent.name}"
     return CpuCosts(*problem.calibrated(name, lambda: _measure(problem, size)))
 

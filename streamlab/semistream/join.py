@@ -106,6 +106,8 @@ class Problem:
     """`calibrated(name, measure)` measures once per experiment."""
     front_seconds: float = 0.0
     """For cost models: the CPU time that a front cache spends for each tuple that it lets through."""
+    front_bytes: int = 0
+    """The memory that a front cache has, besides `budget_bytes`."""
 
     @property
     def relation(self) -> Relation:

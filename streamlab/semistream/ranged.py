@@ -4,14 +4,16 @@ A range is as long as a disk buffer, or as several if a queue for each buffer's 
 visit detaches a range's queue and reads its pages in pieces of at most a buffer. An algorithm chooses the range.
 
 Between two reads, tuples are admitted for as long as they have come and there is room. With read-ahead, a long
-admission runs on another thread while the next pages are served.
+admission runs on another thread while the next pages are served; but not on a modelled disk, whose clock adds up the
+CPU time of all threads.
 """
 
 import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Literal, NamedTuple
 
 from streamlab.harness.fields import Model, Size
@@ -23,6 +25,7 @@ from streamlab.semistream.queue_costs import queue_costs
 from streamlab.semistream.queues import QUEUE_BYTES, Queues, Sizes
 from streamlab.semistream.workload import BATCH_ROWS
 from streamlab.storage.clustered import Clustered, cluster
+from streamlab.storage.devices import MODELS
 from streamlab.storage.ranges import RANGE_BYTES, Ranges, cut, last_keys, most_ranges
 from streamlab.storage.relation import Relation
 from streamlab.units import size_bytes
@@ -34,6 +37,8 @@ CACHE_SIZED_BYTES = 1 << 20
 """Serving tuples from a larger buffer is a little slower, since it falls out of the CPU's cache."""
 LONG_ADMISSION = 8192
 """Fewer tuples are admitted in less time than it takes to wake a thread."""
+HIDDEN_SHARE = 0.5
+"""Of the time of admissions on another thread. The rest goes on waking it, and on fetching the tuples from its core."""
 
 
 class RangedOptions(Model):
@@ -87,13 +92,21 @@ class RangedJoin(Join):
         queues = Queues(job, layout.sizes, ranges.fences)
         planned = pieces.of(self.visits(job, queues, pieces), queues)
         reading: deque[Piece] = deque()
+        admission: Future[int] | None = None
+        long_admission = math.inf if job.device.name in MODELS else LONG_ADMISSION
 
         def start_reads() -> None:
             while len(reading) < max(layout.buffers, 1) and (piece := next(planned)):
                 reading.append(piece)
 
+        def finish_admission() -> None:
+            if admission:
+                admission.result()
+
         stream.cycles = 0
-        with ThreadPoolExecutor(1) as aside:
+        with ThreadPoolExecutor(1) as aside, ExitStack() as stack:
+            job.device.meter.before_pause.append(finish_admission)
+            stack.callback(job.device.meter.before_pause.remove, finish_admission)
             while stream.waiting or not stream.ended:
                 if layout.buffers > 1:
                     start_reads()
@@ -101,7 +114,7 @@ class RangedJoin(Join):
                 while True:
                     yield from job.front.answer()
                     rows = stream.peek(BATCH_ROWS)
-                    if len(reading) > 1 and rows.size >= LONG_ADMISSION and rows.size >= queues.room >= LONG_ADMISSION:
+                    if len(reading) > 1 and rows.size >= long_admission and rows.size >= queues.room >= long_admission:
                         admission = aside.submit(queues.admit, rows)
                         break
                     stream.advance(admitted := rows.size and queues.admit(rows))
@@ -152,7 +165,7 @@ class RangedJoin(Join):
         serving *= max(1, size / CACHE_SIZED_BYTES) ** 0.03
         aside = buffers > 1 and tuples >= LONG_ADMISSION and not problem.front_seconds
         work = self.steps * cpu.step + run_pages * cpu.page
-        work += tuples * (cpu.admit * (not aside) + serving + problem.front_seconds)
+        work += tuples * (cpu.admit * (1 - HIDDEN_SHARE * aside) + serving + problem.front_seconds)
         read = problem.reads.sequential(size, buffers * size) if buffers else 0.0
         return tuples / (max(read, work) + cpu.step / 2 if buffers > 1 else read + work)
 

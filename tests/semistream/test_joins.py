@@ -3,7 +3,9 @@
 import dataclasses
 import sqlite3
 import threading
+import time
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 
 from streamlab.harness.meters import Meter
 from streamlab.kernels.spans import Spans
-from streamlab.semistream import ranged
+from streamlab.semistream import cached, driver, ranged
 from streamlab.semistream.cached import Cached, CacheOptions, behind_cache
 from streamlab.semistream.cached_meshjoin import CachedMeshJoin
 from streamlab.semistream.cachejoin import CacheJoin
@@ -271,6 +273,32 @@ def test_admissions_on_another_thread_lose_no_tuple(join, monkeypatch, kind, wid
     assert len(threads) == 2
 
 
+@pytest.mark.parametrize(("device", "threads"), [("cached", 2), ("ssd", 1)])
+def test_no_admission_runs_during_a_pause_or_on_a_modelled_disks_second_core(monkeypatch, device, threads):
+    seen, running, admit = set(), [], Queues.admit
+
+    def slow_admit(*args):
+        seen.add(threading.get_ident())
+        running.append(None)
+        time.sleep(0 if threading.current_thread() is threading.main_thread() else 0.02)
+        admitted = admit(*args)
+        running.pop()
+        return admitted
+
+    def keep(_):
+        time.sleep(0.002)
+        assert not running
+
+    monkeypatch.setattr(ranged, "LONG_ADMISSION", 2)
+    monkeypatch.setattr(Queues, "admit", slow_admit)
+    monkeypatch.setattr(driver._Keeper, "add", lambda _, batch: keep(batch))
+    workload = miniature(False)
+    problem = Problem(workload, True, 40_000, measure_reads("ssd", workload.relation), calibrated)
+    algorithm = made(HybridJoin, disk_buffer=2 * PAGE, read_ahead=True)
+    drive(algorithm, problem, device, Meter(), lambda meter: MeteredStream(workload.stream_source, meter, 2500), keep)
+    assert len(seen) == threads
+
+
 @pytest.mark.parametrize("kind", [RangeMesh, HybridJoin, CacheJoin])
 def test_absent_keys_cost_no_more_reads_than_present_ones(join, kind):
     relation, keys = [(10 * i, 100) for i in range(3000)], np.random.default_rng(2).integers(30_000, size=15_000)
@@ -307,6 +335,25 @@ def test_a_cache_that_learns_from_matches_alone_is_not_credited_with_absent_keys
     problem = Problem(miniature(False), False, 10**6, None, measured)  # half of its keys are absent
     assert behind_cache(problem, 10**5, learns_absent=False)[1] == 0.5
     assert behind_cache(problem, 10**5, learns_absent=True)[1] < 0.01
+
+
+@pytest.mark.parametrize("kind", [CacheJoin, CachedMeshJoin])
+@pytest.mark.parametrize("skewed", [False, True])
+def test_where_the_cpu_is_the_limit_only_a_skewed_stream_gets_a_cache(monkeypatch, kind, skewed):
+    def measured(name, _):
+        if name.startswith("skew"):
+            return [0, 1000, 10_000, 100_000], [0.0, 0.52, 0.68, 0.8] if skewed else [0.0, 0.001, 0.01, 0.1]
+        if name.startswith("cpu of queues"):
+            return [2e-5, 6e-9, 17e-9, 12e-9, 5e-8]
+        return [2e-5, 7e-9, 10e-9, 17e-9] if int(name.split()[1]) > 10e6 else [2e-5, 7e-9, 5e-9, 14e-9]
+
+    small = miniature(False)
+    relation = dataclasses.replace(small.relation, pages=30_000, rows=10**6)
+    for module in (cached, ranged):
+        monkeypatch.setattr(module, "cluster", lambda _: SimpleNamespace(relation=relation))
+    reads = calibration.ReadCosts([0, 10**8], [3e-5, 0.01], [3e-5, 0.01], 3e-5, 0.012)
+    problem = Problem(small._replace(relation=relation, matches_per_tuple=1.0), False, 12 * 10**6, reads, measured)
+    assert bool(made(kind, read_ahead=True).tune(problem).cache) == skewed
 
 
 def test_read_costs_follow_the_disk(monkeypatch):

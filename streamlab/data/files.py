@@ -51,6 +51,7 @@ SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 class TableFile(ABC):
     typed = True  # False where every value is text as it was typed
     live = False  # whether rows may be slow to come, so that a batch must not wait for more
+    lasting = True  # whether the rows that a pass has left behind will still be there for a survey
     point_is_usual = True  # whether 1.234 is a fraction, if nothing in the file says otherwise
     inferred: frozenset[Trait] = frozenset()  # what the format can only write as text
 
@@ -165,11 +166,11 @@ class TableFile(ABC):
     ) -> Iterator[pa.RecordBatch]:
         """`batches` with real types: those given, and for the other columns those of `types()`.
 
-        A column that is given as integers needs no survey while it has only digits.
+        A column that is given as integers needs no survey while it has only digits, if the survey can wait.
         """
         names = self._resolve(columns)
         given = {self.column(name): type for name, type in (types or {}).items()}
-        plain = {name for name, type in given.items() if is_text(type) or pa.types.is_integer(type)}
+        plain = {name for name, to in given.items() if is_text(to) or (self.lasting and pa.types.is_integer(to))}
         self.surveys(name for name in names if (name not in plain if name in given else self.inferred))
         chosen = self.types([name for name in names if name not in given]) | given
         spelled = [name for name in names if name not in plain and not is_text(chosen[name])]

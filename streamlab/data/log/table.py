@@ -23,6 +23,7 @@ class LogTable(TableFile):
         super().__init__(path, log.schema)
         self.typed, self.inferred = log.description.source != "csv", SOURCES[log.description.source]
         self.point_is_usual = log.description.point_is_usual
+        self.lasting = not (log.description.retain_bytes or log.description.retain_seconds)
 
     def _read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         return (batch.select(columns) for batch in self.log.read())
@@ -39,6 +40,7 @@ class LogTail(TableFile):
     def __init__(self, whole: LogTable, start: int, follow: bool) -> None:
         super().__init__(whole.path, whole.schema)
         self.typed, self.inferred, self.point_is_usual = whole.typed, whole.inferred, whole.point_is_usual
+        self.lasting = whole.lasting and not follow  # a retention may yet be set
         self._whole, self._start, self._follow = whole, start, follow
 
     def surveys(self, columns: Iterable[str]) -> dict[str, Survey]:

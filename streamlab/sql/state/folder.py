@@ -3,8 +3,9 @@
     state.json    {"format": 1, "mode", "trigger", "inputs"}; an input that is a log has its id and first offset there
     script.sql    the script
     journal       a log with a row for each `Step`, in which `gave` is JSON
-    input-NAME    logs of the rows that might not be had again: a table's, a pipe's, and those of a log with retention
-    linked-NAME   hard links to the segments of an input log with retention; rows that are there need no copy
+    input-NAME    logs of the rows that might not be had again: a table's, a pipe's, and a log's that cannot be linked
+    linked-NAME   a log with the id and offsets of an input log with retention: its own head, and hard links to the
+                  input's other files, or copies of them. It holds the rows of that input's pushes that have no `copy`
     output        a log of the first result; output-2, output-3 and so on hold the others
     checkpoint    no part of the format: it only saves replaying the journal
 

@@ -86,7 +86,7 @@ def make_inputs(random: Random) -> None:
     for name, rows in (("s.csv", s), ("t.csv", pa.record_batch({"k": keys, "y": draw(0, 9, 40)}))):
         with Output(Path(name)).writing(rows.schema) as write:
             write(rows)
-    with LogWriter("r") as writer:
+    with LogWriter("r", retain="1TB") as writer:  # so that its segments are linked
         for start in range(0, ROWS, 700):
             writer.append(r[start : start + 700])
 

@@ -17,6 +17,7 @@ from click.testing import CliRunner
 
 from streamlab import sources
 from streamlab.cli.main import main
+from streamlab.data.files import open_table
 from streamlab.data.log.reader import Log
 from streamlab.data.log.writer import LogWriter
 from streamlab.errors import UserError
@@ -273,6 +274,22 @@ def test_a_log_is_entered_at_its_offset_and_outlived(right, monkeypatch, linked_
     assert logs() == right
 
 
+@pytest.mark.parametrize("copied", [None, "state", "log"])
+def test_links_follow_a_segment_that_grows(right, copied):
+    append(0, 24, retain="1MB")
+    sql("--keep-open", stream="log")
+    if copied:  # as from a backup, so that the two folders share no file
+        shutil.copytree(Path(copied).rename("original"), copied)
+    append(24, 48)
+    sql("--keep-open", stream="log")
+    append(48, 100, retain="1B")
+    assert Log("log").first == 48
+    Path("state/checkpoint").unlink()
+    with LogWriter("log"):  # while it is at work, readers go by the head alone
+        sql(stream="log")
+    assert logs() == right
+
+
 def test_a_checkpoint_waits_until_the_work_outweighs_its_size(monkeypatch):
     monkeypatch.setattr(durable, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(checkpoints.Checkpoint, "save", lambda *_: saves.append(1))
@@ -287,6 +304,18 @@ def test_a_column_that_no_query_reads_may_be_missing(right):
     sql("--keep-open")
     sql()
     assert logs() == right
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_sign_may_first_come_after_a_log_of_text_has_dropped_rows(follow):
+    Path("x.csv").write_text("x\n1\n-2\n")
+    with LogWriter("log", retain="1B") as writer:
+        writer.record(open_table(Path("x.csv")))
+        batches = Inputs({"s": "log"}, 1).read("s", pa.schema({"x": "int64"}), follow=follow)
+        assert next(batches)["x"].to_pylist() == [1]
+        writer.append(pa.table({"x": ["3"]}))
+    assert Log("log").first == 2
+    assert next(batches)["x"].to_pylist() == [-2]
 
 
 def test_a_log_is_followed_until_a_limit(right):
@@ -338,6 +367,13 @@ def test_format_1_goes_on(right):
     assert logs() == right
     with piped(lines(0, 100)) as pipe:
         assert {"10,a,11", "100,c,5"} <= set(sql(stream=pipe).split())
+
+
+def test_format_1_is_rebuilt_from_its_links(right):
+    shutil.copytree(ROOT / "tests/formats/state-1-linked", ".", dirs_exist_ok=True)
+    assert Log("log").first == 48
+    sql(stream="log")
+    assert logs() == right
 
 
 def test_real_processes_are_killed():

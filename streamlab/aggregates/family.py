@@ -25,7 +25,7 @@ from streamlab.harness.contracts import Case, Family, Metric, Outcome, Seeds, Tr
 from streamlab.harness.digest import Digest
 from streamlab.harness.meters import Meter
 
-AggregateTrial = Trial[AggregatesSettings, Built]
+_Trial = Trial[AggregatesSettings, Built]
 QUICK_ROWS = 10_000
 REHEARSAL_ROWS = 500
 
@@ -57,12 +57,12 @@ class AggregatesFamily(Family[AggregatesSettings, Built]):
     def build(self, settings: AggregatesSettings, seeds: Seeds) -> Built:
         return workload.build(settings.workload, seeds.repetition)
 
-    def rehearse(self, trial: AggregateTrial) -> None:
+    def rehearse(self, trial: _Trial) -> None:
         with suppress(UserError):
             self.run(replace(trial, workload=trial.workload.head(REHEARSAL_ROWS), keep=None, meter=Meter()))
         Digest().add(trial.workload.columns(_no_results(trial.workload)))
 
-    def run(self, trial: AggregateTrial) -> Outcome:
+    def run(self, trial: _Trial) -> Outcome:
         built, meter, algorithm = trial.workload, trial.meter, trial.algorithm(trial.options)
         notes = [f"{built.null_rows:,} rows with a NULL argument were left out"] * bool(built.null_rows)
         if not built.answer:
@@ -91,7 +91,7 @@ class AggregatesFamily(Family[AggregatesSettings, Built]):
         answer = _joined(built, kept) if _rounds(built) else digest
         return Outcome(len(built.keys), digest.rows, answer, len(built.keys) / meter.seconds, metrics, notes=notes)
 
-    def verify(self, trial: AggregateTrial, outcome: Outcome) -> str | None:
+    def verify(self, trial: _Trial, outcome: Outcome) -> str | None:
         def solve(_: Path) -> list[int]:
             right = Digest()
             right.add(self.right_rows(trial).columns)
@@ -101,7 +101,7 @@ class AggregatesFamily(Family[AggregatesSettings, Built]):
             return tolerance.difference(outcome.answer, self.right_rows(trial))
         return outcome.answer.difference(Digest(*cached("aggregates-answer", trial.workload.recipe, solve).facts))
 
-    def right_rows(self, trial: AggregateTrial) -> pa.Table:
+    def right_rows(self, trial: _Trial) -> pa.Table:
         built, meter, interpreted = trial.workload, Meter(), Interpreted(None)
         if built.answer:
             return built.as_table(oracle.right_words(built, built.answer))

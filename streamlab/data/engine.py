@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -29,12 +29,21 @@ def connect(spill_folder: Path, memory_limit: str | None = None) -> Iterator["du
             yield connection
 
 
-def sealed(threads: int | None = None) -> "duckdb.DuckDBPyConnection":
-    """A database in memory for users' own SQL, which can reach no file."""
+def sealed(threads: int | None = None, **more: bool) -> "duckdb.DuckDBPyConnection":
+    """A database in memory for users' own SQL, which can reach no file and change no setting."""
     import duckdb
 
-    settings = {"preserve_insertion_order": "false", "enable_external_access": "false"}
-    return duckdb.connect(config=dict(settings | ({"threads": str(threads)} if threads else {})))
+    settings: dict[str, Any] = {
+        "enable_external_access": False,
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "preserve_insertion_order": False,
+        "temp_directory": "",
+    }
+    connection = duckdb.connect(config=settings | more | ({"threads": threads} if threads else {}))
+    connection.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
+    return connection
 
 
 def thread_count(connection: "duckdb.DuckDBPyConnection") -> int:

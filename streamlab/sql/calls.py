@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from sqlglot import exp
 from streamlab.columns.types import INTEGER, Type, type_of
 from streamlab.columns.words import convert
 from streamlab.data.arrays import numbers
+from streamlab.data.engine import sealed
 from streamlab.errors import UserError
 from streamlab.expressions.syntax import DIALECT
 
@@ -30,20 +31,7 @@ VOLATILE = re.compile(
 
 
 def connect() -> "duckdb.DuckDBPyConnection":
-    import duckdb
-
-    settings: dict[str, Any] = {
-        "threads": 1,
-        "enable_external_access": False,
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "python_enable_replacements": False,
-        "arrow_large_buffer_size": True,
-        "temp_directory": "",
-    }
-    connection = duckdb.connect(config=settings)
-    connection.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
-    return connection
+    return sealed(1, preserve_insertion_order=True, arrow_large_buffer_size=True)
 
 
 _shared = cache(connect)

@@ -4,7 +4,8 @@
 
 Both runs are in this process, read the same input from the page cache, and print nothing, so that neither start-up nor
 CSV hides the cost. Inputs are made once, and stay in FOLDER. Times are medians of interleaved runs; the last column is
-the share of the run that went into checkpoints alone. Exits with 1 if the output log differs from the plain run's rows.
+the share of the run that went into checkpoints alone. A run may end before one is due, and its cost is then too low for
+a long run. Exits with 1 if the output log differs from the plain run's rows.
 """
 
 import shutil

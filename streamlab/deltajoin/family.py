@@ -15,7 +15,7 @@ from streamlab.deltajoin.algorithm import DeltaJoin
 from streamlab.deltajoin.memory import warm_memory
 from streamlab.deltajoin.node import Node, Tally
 from streamlab.deltajoin.peers.engine import Engine, arrow_tables, consume
-from streamlab.deltajoin.settings import DeltajoinSettings
+from streamlab.deltajoin.settings import MOST_NODES, DeltajoinSettings
 from streamlab.deltajoin.workload import Built
 from streamlab.folders import cache_folder
 from streamlab.harness import cluster
@@ -127,7 +127,7 @@ class DeltajoinFamily(Family[DeltajoinSettings, Built]):
 
 
 def _threads(trial: _Trial) -> int:
-    return int(trial.settings.threads or environment()["cores"])
+    return int(trial.settings.threads or min(environment()["cores"], MOST_NODES))
 
 
 @contextmanager

@@ -9,10 +9,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streamlab.deltajoin.memory import zeros
+from streamlab.deltajoin.memory import room, written, zeros
 from streamlab.deltajoin.node import Message, Node, Steps
 from streamlab.deltajoin.shard import Run, extent
-from streamlab.harness.meters import Budget
 from streamlab.kernels.hashing import mix
 from streamlab.kernels.jit import inline, kernel
 from streamlab.kernels.keymap import KeyMap
@@ -60,16 +59,13 @@ def reduced(node: Node, sides: list[list[Run]], kind: Kind, both: bool) -> Steps
 
 def select(node: Node, run: Run, passing: Bits | KeyMap = EVERY_KEY) -> Run:
     """The rows of one of a shard's runs that are not hidden, and whose keys pass and are not NULL."""
-    places, keys = (
-        zeros(Budget(), len(run.keys) + 1) for _ in range(2)
-    )  # only what is written takes memory, and counts
+    budget, places, keys = node.budget, room(len(run.keys) + 1), room(len(run.keys) + 1)
     count = _select(run.keys, run.hidden, passing if isinstance(passing, Bits) else EVERY_KEY, places, keys)
-    places, keys = places[:count], keys[:count]
+    places, keys = written(budget, places, count), written(budget, keys, count)
     if isinstance(passing, KeyMap):
         found = np.flatnonzero(passing.find(keys[None]))
-        places, keys = places[found], keys[found]
-    counted, hidden = node.budget.counted, zeros(node.budget, len(keys), dtype=np.bool_)
-    return Run(counted(keys), hidden, *extent(keys), run.changed, counted(places))
+        places, keys = budget.counted(places[found]), budget.counted(keys[found])
+    return Run(keys, zeros(budget, len(keys), dtype=np.bool_), *extent(keys), run.changed, places)
 
 
 def _summaries(node: Node, sides: Sequence[Sequence[Run]]) -> Steps[list[Summary]]:

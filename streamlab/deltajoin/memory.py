@@ -7,6 +7,7 @@ would fall on whichever trial needs more memory than the one before it, and so m
 """
 
 import math
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,6 +19,7 @@ from streamlab.harness.provenance import environment
 
 SPARE = 1.5
 """Times the tables' size: about what merging every row takes."""
+SMALL_BYTES = HUGE_PAGE_BYTES // 8
 MARGIN, MOST_MARGIN_BYTES = 10, 1e9
 """The pages that are handed out next are not exactly those freed last, so a margin is touched as well."""
 
@@ -25,9 +27,23 @@ MARGIN, MOST_MARGIN_BYTES = 10, 1e9
 def zeros(budget: Budget, *shape: int, dtype: Any = np.int64) -> np.ndarray:
     """A counted array. Unless it is small, it takes whole huge pages, and they all count."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < HUGE_PAGE_BYTES // 8:
+    if size < SMALL_BYTES:
         return budget.counted(np.zeros(shape, dtype))
     return budget.buffer(size + -size % HUGE_PAGE_BYTES)[:size].view(dtype).reshape(shape)
+
+
+def room(*shape: int) -> np.ndarray:
+    """An array for a result of unknown length. It takes memory only as it is `written`, and is not counted before."""
+    return zeros(Budget(), *shape)
+
+
+def written(budget: Budget, array: np.ndarray, count: int) -> np.ndarray:
+    """The first rows of a `room`, counted with all of the last huge page that they reach."""
+    part = array[:count]
+    size = part.nbytes + (-part.nbytes % HUGE_PAGE_BYTES if array.nbytes >= SMALL_BYTES else 0)
+    budget.reserve(size)
+    weakref.finalize(part, budget.release, size)
+    return part
 
 
 def warm_memory(meter: Meter, table_bytes: int, nodes: int = 1) -> None:

@@ -90,7 +90,7 @@ class DeltajoinSettings(Model):
     nodes: Positive = Field(default=1, le=MOST_NODES)
     """Above 1, they are Dask workers with one thread each: local ones, or those of `--cluster`."""
     threads: Positive | None = Field(default=None, le=MOST_NODES)
-    """Of a single node, for every algorithm and peer; all cores unless set."""
+    """Of a single node, for every algorithm and peer; all cores, up to 64, unless set."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlab.deltajoin.memory import zeros
+from streamlab.deltajoin.memory import room, written, zeros
 from streamlab.deltajoin.node import Node
 from streamlab.deltajoin.shard import extent
-from streamlab.harness.meters import Budget
 from streamlab.kernels.jit import inline, kernel
 from streamlab.kernels.machine import load_int64, prefetch
 
@@ -48,8 +47,8 @@ def sort(node: Node, arrived: Sequence[np.ndarray]) -> Sorted:
 
 def groups(node: Node, left: Sorted, right: Sorted) -> np.ndarray:
     """For each key of both: where it starts and ends in `left`, and in `right`."""
-    found = zeros(Budget(), min(len(left.keys), len(right.keys)), 4)  # only what is written takes memory, and counts
-    return node.budget.counted(found[: _merge(left.keys, right.keys, found)])
+    found = room(min(len(left.keys), len(right.keys)), 4)
+    return written(node.budget, found, _merge(left.keys, right.keys, found))
 
 
 def renumbered(node: Node, run: Sorted, marks: np.ndarray) -> Sorted:

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import streamlab
-from streamlab.deltajoin import generated, sortmerge, threads
+from streamlab.deltajoin import family, generated, keyfilter, sortmerge, threads
 from streamlab.deltajoin.node import Node
 from streamlab.deltajoin.peers.polars_merge import PolarsMerge
 from streamlab.deltajoin.range_merge import RangeMerge
 from streamlab.deltajoin.settings import Workload
-from streamlab.harness.meters import Meter
+from streamlab.harness.meters import HUGE_PAGE_BYTES, Meter
 
 
 def test_the_generator_gives_the_shares_that_were_asked_for(trial):
@@ -57,6 +57,23 @@ def test_keys_that_differ_only_in_their_last_bits_are_sorted(close):
     built = generated.build(Workload(rows=1), 1)
     ordered, order, _ = sortmerge.sort(Node(built.query, built.loaders(0, 1), 0, 1, 1, False), [keys[:9], keys[9:]])
     assert ordered.tolist() == sorted(keys) == keys[order].tolist()
+
+
+def test_a_few_selected_rows_count_the_huge_pages_that_they_take():
+    built = generated.build(Workload(rows=40_000, row_bytes=24, left={"where": "status = 0"}), 1)
+    node = Node(built.query, built.loaders(0, 1), 0, 1, 1, False)
+    runs = node.shards[0].runs()
+    before, selected = node.budget.used_bytes, keyfilter.select(node, runs[0])
+    assert node.budget.used_bytes - before == 2 * HUGE_PAGE_BYTES + len(selected.keys)
+    del selected
+    assert node.budget.used_bytes == before
+
+
+def test_more_cores_than_a_byte_can_number_give_the_most_threads(trial, monkeypatch):
+    monkeypatch.setattr(family, "environment", lambda: {"cores": 384})
+    monkeypatch.setattr(threads, "run", lambda _, __, count, ___: pytest.fail(f"{count} threads"))
+    with pytest.raises(pytest.fail.Exception, match=r"^64 threads"):
+        trial({"workload": {"rows": 100}})
 
 
 def test_every_formulation_of_polars_is_right(tmp_path):

@@ -2,7 +2,7 @@
 
 That takes as long as `dom` would, so in a large workload plain paths go to `joins`. Any other query is then not run on
 a document that lacks a name, a parent and child, or an attribute's value that it plainly needs. That can only leave
-matches out, so a fault in it shows as a wrong trial.
+matches out, so a fault in it shows as a wrong trial; of `dom` alone, if the fault is in the shared `Parser`.
 """
 
 from collections import defaultdict

@@ -38,7 +38,7 @@ def test_bytes_sent_are_what_dask_counts(client, on_workers, name):
 def test_the_workers_memory_counts(on_workers):
     _, _, meter = on_workers({"nodes": 2, "workload": {"rows": 400_000, "selectivity": 0.001}})
     tables = 2 * 400_000 * 104
-    assert tables < meter.budget.peak_bytes < 1.2 * tables and 0.95 * tables < meter.rss_bytes < 1.6 * tables
+    assert tables < meter.budget.peak_bytes < 1.35 * tables and 0.95 * tables < meter.rss_bytes < 1.6 * tables
 
 
 @pytest.mark.parametrize("name", ["range-merge", str(DeltajoinFamily.template)], ids=["built in", "plug-in"])

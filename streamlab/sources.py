@@ -33,7 +33,8 @@ def closure(*files: Path, roots: Sequence[Path] | None = None) -> dict[Path, byt
         file = pending.pop()
         if file not in texts:
             texts[file] = file.read_bytes()
-            pending.extend(_imported(file, texts[file], roots))
+            own = file.is_relative_to(PACKAGE)
+            pending.extend(_imported_by_own(file, texts[file]) if own else _imported(file, texts[file], roots))
     return texts
 
 
@@ -63,6 +64,12 @@ def _names(text: bytes) -> list[str]:
         inner = (module + b"." * (not module.endswith(b".")) + member for member in re.findall(rb"\w+", members))
         names += [module, *inner] if module else re.findall(rb"[\w.]+", modules)
     return [name.decode() for name in dict.fromkeys(names)]
+
+
+@lru_cache(1024)
+def _imported_by_own(file: Path, text: bytes) -> list[Path]:
+    """Every file of kernels asks about the same few of streamlab's, and the answer costs many looks at the disk."""
+    return list(_imported(file, text, ()))
 
 
 def _imported(file: Path, text: bytes, roots: Sequence[Path]) -> Iterator[Path]:

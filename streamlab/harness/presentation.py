@@ -154,7 +154,7 @@ class Presentation(Model):
     order: Names = Field(default=[])
     """Labels in the order of tables and legends. The others follow."""
     looks: dict[str, Annotated[int, Field(ge=1, le=10)]] = Field(default={})
-    """By label, which of the ten colours, markers and dashes it has: for keeping them the same across studies."""
+    """By label, which of the ten colours, markers and dashes it has. Its algorithm's name decides unless set."""
     table: Names = Field(default=[])
     """The metrics of the table; the family's usual ones unless set."""
     footnotes: bool = True

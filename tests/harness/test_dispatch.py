@@ -361,7 +361,9 @@ def test_clusters_that_cannot_be_used_are_refused_before_anything_is_written(sha
         run(address="nonsense://")
     shared.close()
     Path("c.yaml").write_text(dump(CONFIG))
-    script = "from streamlab.harness import cluster; cluster.WAIT_SECONDS = 0.5; import streamlab.__main__"
+    script = (
+        "from streamlab.harness import cluster; cluster.WAIT_SECONDS = 0.5; import streamlab.__main__ as m; m.main()"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script, "run", "c.yaml", "--out", OUT, "--cluster", shared.address],
         env=os.environ | {"PYTHONPATH": str(sources.PACKAGE.parent)},

@@ -15,8 +15,8 @@ algorithms:
 sweep:
   workload.aggregate: [mean, block-mean, median, block-median]
   workload.rows: [200000, 600000, 1800000]
-display: {workload.aggregate: Aggregate, workload.rows: Rows, mean: mean (blocking), median: median (blocking), block-mean: mean
-    of each 100, block-median: median of each 100}
+display: {workload.aggregate: Aggregate, workload.rows: Rows, mean: Mean (blocking), median: Median (blocking), block-mean: Mean
+    of each 100, block-median: Median of each 100}
 table: [first_result_seconds, first_result_rows, state_bytes, service_rate]
 plots:
 - {name: first-result, x: workload.rows, y: first_result_seconds, panels: workload.aggregate, log_y: true}

@@ -18,7 +18,7 @@ algorithms:
 baseline: sqlite
 sweep:
   workload.aggregate: [mean, block-mean, window-sum, window-min, rising-run]
-display: {workload.aggregate: Aggregate}
+display: {workload.aggregate: Aggregate, sqlite: SQLite, sqlite-presorted: SQLite (presorted)}
 table: [service_rate, prepare_seconds, rss_bytes]
 plots:
 - {name: rate, kind: bar, x: workload.aggregate, y: service_rate, log_y: true, size: page}

@@ -31,8 +31,9 @@ sweep:
 - nodes: [2]
   workload.selectivity: [10%]
 display: {workload.selectivity: Rows in the result, workload.keys: Join keys, nodes: Nodes, range-merge: range-merge + filters,
-  published: range-merge as published, semi-join: merge-first + filters}
-looks: {merge-first: 1, duckdb: 2, range-merge: 3, polars: 4, published: 5, semi-join: 6}
+  published: range-merge as published, semi-join: merge-first + filters, duckdb: DuckDB, polars: Polars}
+order: [range-merge, published, semi-join, merge-first, duckdb, polars]
+looks: {published: 4}
 table: [seconds, sent_bytes, rss_bytes]
 plots:
 - name: time

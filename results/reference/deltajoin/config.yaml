@@ -30,7 +30,7 @@ sweep:
 - nodes: [1, 2, 4, 16]
 display: {workload.changed: Rows changed, workload.selectivity: Rows in the result, workload.zipf: Zipf exponent, nodes: Nodes,
   range-merge: range-merge + filters, published: range-merge as published}
-looks: {merge-first: 1, semi-join: 2, range-merge: 3, published: 5}
+looks: {published: 4}
 table: [seconds, sent_bytes, modelled_read_bytes, rows_merged, busiest_load]
 plots:
 - name: changed

@@ -34,8 +34,9 @@ sweep:
 - algorithms.partitioned-meshjoin.partitions: [1, 32]
   algorithms.*.disk_buffer: [40%]
   device: [direct, hdd]
-display: {algorithms.*.disk_buffer: Disk buffer, algorithms.*.read_ahead: Read-ahead, algorithms.partitioned-meshjoin.partitions: Partitions,
-  workload.stream.zipf: Zipf exponent}
+display: {algorithms.*.disk_buffer: Disk buffer (of the memory), algorithms.*.read_ahead: Read-ahead, algorithms.partitioned-meshjoin.partitions: Partitions,
+  workload.stream.zipf: Zipf exponent, meshjoin: MESHJOIN, partitioned-meshjoin: partitioned MeshJoin, memory: Memory (of
+    the relation), state_bytes: Counted memory}
 table: [service_rate, read_bytes_per_iteration, read_bytes_per_tuple, share_of_limit]
 plots:
 - name: equal-buffers

@@ -14,6 +14,7 @@ algorithms:
 - rangemesh: {read_ahead: auto, label: rangemesh}
 - meshjoin: {read_ahead: auto, label: meshjoin}
 baseline: meshjoin
+display: {rangemesh: RangeMesh, meshjoin: MESHJOIN}
 table: [service_rate, predicted_rate, state_bytes, rss_bytes]
 claims:
 - {name: memory, text: RangeMesh stays within the memory, algorithm: rangemesh, metric: rss_bytes, at_most: 46000000}

@@ -20,7 +20,7 @@ sweep:
   workload.stream.arrivals: [steady, bursty]
 - workload.stream.latency_bound_seconds: [0.1]
 display: {workload.stream.rate: Arrivals (tuples/s), workload.stream.arrivals: Pattern, workload.stream.latency_bound_seconds: Bound
-    on p99 (s)}
+    on p99 (s), index-lookup: index lookup, meshjoin: MESHJOIN, rangemesh: RangeMesh}
 table: [latency_p50_seconds, latency_p99_seconds, sustainable_rate, service_rate]
 plots:
 - name: latency
@@ -35,8 +35,6 @@ plots:
   panels: workload.stream.arrivals
   where: {workload.stream.rate: 200000}
 - name: sustainable
-  kind: bar
-  x: workload.stream.latency_bound_seconds
   y: sustainable_rate
   beside: service_rate
   where: {workload.stream.latency_bound_seconds: 0.1}

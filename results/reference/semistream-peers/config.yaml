@@ -20,7 +20,8 @@ algorithms:
 baseline: duckdb
 sweep:
   workload.stream.zipf: [0, 1]
-display: {workload.stream.zipf: Zipf exponent}
+display: {workload.stream.zipf: Zipf exponent, rangemesh: RangeMesh, duckdb: DuckDB, sqlite: SQLite, duckdb-unlimited: DuckDB
+    (no limit), polars: Polars, lmdb: LMDB}
 table: [service_rate, rss_bytes, prepare_seconds]
 plots:
 - {name: rate, kind: bar, x: workload.stream.zipf}

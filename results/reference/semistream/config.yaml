@@ -30,12 +30,12 @@ sweep:
 - workload.stream.absent: [0.5]
 - workload.relation.keys: [text]
 display: {workload.stream.zipf: Zipf exponent, workload.stream.drift: Drift, workload.stream.absent: Absent keys, workload.relation.rows_per_key: Rows
-    per key, workload.relation.keys: Keys}
+    per key, workload.relation.keys: Keys, rangemesh: RangeMesh, cachejoin: CACHEJOIN, hybridjoin: HYBRIDJOIN, cached-meshjoin: cached
+    MESHJOIN, meshjoin: MESHJOIN, index-lookup: index lookup, memory: Memory (of the relation)}
 table: [service_rate, predicted_rate, read_bytes_per_tuple]
 plots:
 - name: memory
   x: memory
-  beside: predicted_rate
   panels: workload.stream.zipf
   where:
     workload.stream.zipf: [0, 1]
@@ -44,9 +44,22 @@ plots:
     workload.stream.absent: 0
     workload.relation.rows_per_key: 1
     workload.relation.keys: sparse
+- name: gain
+  x: memory
+  y: speedup
+  panels: workload.stream.zipf
+  where:
+    workload.stream.zipf: [0, 1]
+    device: direct
+    workload.stream.drift: 0
+    workload.stream.absent: 0
+    workload.relation.rows_per_key: 1
+    workload.relation.keys: sparse
+  algorithms: [rangemesh, cachejoin, hybridjoin, cached-meshjoin]
 - name: skew
   x: workload.stream.zipf
   beside: predicted_rate
+  log_y: true
   where: {memory: 0.1%}
 - name: hdd
   kind: bar

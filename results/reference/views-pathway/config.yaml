@@ -17,6 +17,7 @@ algorithms:
 - counting: {label: counting}
 - pathway: {label: pathway}
 baseline: pathway
+display: {pathway: Pathway}
 table: [service_rate, transaction_seconds, prepare_seconds, rss_bytes]
 plots:
 - {y: service_rate}

@@ -14,7 +14,7 @@ algorithms:
 baseline: duckdb
 sweep:
   workload.changes.tables: [all, part]
-display: {workload.changes.tables: Changed tables}
+display: {workload.changes.tables: Changed tables, duckdb: DuckDB}
 table: [service_rate, transaction_seconds, transaction_p99_seconds, rss_bytes]
 plots:
 - {x: workload.changes.tables, y: service_rate, log_y: true}

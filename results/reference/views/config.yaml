@@ -20,7 +20,8 @@ sweep:
   workload.changes.rows: [1, 100, 1000, 10000, 60000, 100000]
 - workload.changes.tables: [orders, customer, part]
   workload.changes.rows: [100]
-display: {workload.changes.rows: Changed rows per transaction, workload.changes.tables: Changed table}
+display: {workload.changes.rows: Changed rows per transaction, workload.changes.tables: Changed table, griffin-kumar: Griffin–Kumar,
+  larson-zhou: Larson–Zhou}
 table: [transaction_seconds, rows_read, state_bytes]
 plots:
 - name: cost

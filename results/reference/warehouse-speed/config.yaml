@@ -12,6 +12,7 @@ workload:
   arrivals: poisson
 algorithms:
 - source-compensation: {batch: false, pause: 0.0, trim_every: 16, label: source-compensation}
+display: {source-compensation: source compensation}
 table: [level, seconds, checked_seconds]
 plots:
 - {y: checked_seconds, name: time}

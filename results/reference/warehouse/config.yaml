@@ -35,9 +35,10 @@ sweep:
   network.repeat: [0.3]
   network.clock_skew: [60]
   workload.rate: [200]
-display: {workload.rate: Updates per second, workload.generated.rows: Rows per table, network.delay: Delay (s), network.reorder: Reordered,
+display: {workload.rate: Commits per second, workload.generated.rows: Rows per table, network.delay: Delay (s), network.reorder: Reordered,
   network.repeat: Repeated, network.clock_skew: Clock skew (s), algorithms.*.pause: Pause (s), eca: ECA, strobe: Strobe, sweep: SWEEP,
-  sweep-batched: 'SWEEP, batched', source-compensation: source compensation, source-batched: 'source compensation, batched'}
+  sweep-batched: SWEEP (batched), source-compensation: source compensation, source-batched: source compensation (batched)}
+looks: {sweep-batched: 9, source-batched: 10}
 table: [level, staleness_seconds, messages, message_bytes, wrong_rows, compensated_rows, log_rows]
 plots:
 - name: staleness-rate
@@ -160,7 +161,7 @@ claims:
     network.reorder: 0
     algorithms.*.pause: 0
 - name: half-staleness
-  text: Under heavy load (75 updates a second and more), batching halves plain SWEEP's staleness
+  text: Under heavy load (75 commits a second and more), batching halves plain SWEEP's staleness
   algorithm: source-batched
   versus: sweep
   metric: staleness_seconds
@@ -172,7 +173,7 @@ claims:
     network.reorder: 0
     algorithms.*.pause: 0
 - name: half-messages
-  text: Under heavy load (75 updates a second and more), batching halves plain SWEEP's messages
+  text: Under heavy load (75 commits a second and more), batching halves plain SWEEP's messages
   algorithm: source-batched
   versus: sweep
   metric: messages

@@ -28,15 +28,13 @@ sweep:
 - workload.window.size: [10]
   workload.window.slide: [1]
   workload.keys: [100]
-display: {workload.window.size: Window (rows), workload.window.slide: Slide (rows), workload.keys: Keys}
+display: {workload.window.size: Window (rows), workload.window.slide: Slide (rows), workload.keys: Keys, duckdb: DuckDB}
 table: [service_rate, output_rate, rss_bytes]
 plots:
-- {name: rate, kind: bar, x: workload.keys, y: service_rate}
-- name: rate-by-the-row
+- name: rate
   kind: bar
   x: workload.keys
-  y: service_rate
-  where: {workload.window.size: 10}
+  panels: [workload.window.size, workload.window.slide]
 claims:
 - name: twice
   text: With slides of 100 rows or more, subwindow on one core is at least twice as fast as DuckDB on all

@@ -29,7 +29,8 @@ sweep:
 - workload.stream.events: [100000]
   workload.query.window.size: [1000000]
 table: [service_rate, rss_bytes]
-display: {workload.query.window.size: Window size, workload.query.window.slide: Slide, workload.stream.events: Events}
+display: {workload.query.window.size: Window size, workload.query.window.slide: Slide, workload.stream.events: Events, duckdb: DuckDB,
+  polars: Polars, bytewax: Bytewax}
 plots:
 - kind: bar
   x: workload.query.window.size

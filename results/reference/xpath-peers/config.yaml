@@ -23,7 +23,6 @@ algorithms:
 - lazy-dfa: {compiled: true, label: lazy-dfa}
 - dom: {label: dom}
 baseline: dom
-looks: {dom: 1, lazy-dfa: 4}
 sweep:
 - workload.queries.count: [10000, 100000]
 - workload.queries.count: [10000, 100000]
@@ -31,7 +30,7 @@ sweep:
 - workload.queries.predicates: [2]
   workload.queries.nested: [0.8]
 display: {workload.queries.count: Queries, workload.queries.predicates: Predicates in a query, workload.queries.nested: Share
-    of nested paths}
+    of nested paths, lazy-dfa: lazy DFA, dom: DOM (lxml)}
 table: [byte_rate, first_sight_rate, parser_share, prepare_seconds, states, rss_bytes]
 plots:
 - name: rate
@@ -40,7 +39,8 @@ plots:
   y: byte_rate
   beside: parser_rate
   log_y: true
-  where: {workload.queries.count: 100000, workload.queries.nested: 0}
+  panels: workload.queries.nested
+  where: {workload.queries.count: 100000}
 claims:
 - {name: hundredfold, text: 'Once warm, lazy-dfa is at least 100 times as fast as dom', metric: byte_rate, algorithm: lazy-dfa,
   versus: dom, at_least: 100}

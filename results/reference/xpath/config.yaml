@@ -31,7 +31,7 @@ sweep:
   workload.documents.count: [1]
   workload.queries.count: [100]
 display: {workload.queries.count: Queries, workload.documents.size: Size of the document, workload.documents.count: Documents,
-  workload.input: Input, byte_rate: Rate}
+  workload.input: Input, byte_rate: Rate, dom: DOM (lxml), sax: SAX, yfilter: YFilter, lazy-dfa: lazy DFA}
 table: [byte_rate, rss_bytes, states, prepare_seconds]
 plots:
 - name: queries-rate

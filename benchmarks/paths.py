@@ -25,7 +25,8 @@ import commands
 import yaml
 from processes import STREAMLAB, Run, digest, timed
 
-from streamlab.harness.registry import FAMILIES, family
+from streamlab.harness.contracts import starter_config
+from streamlab.harness.registry import FAMILIES
 from streamlab.units import format_bytes
 
 TINY, USUAL, LARGE = range(3)
@@ -57,9 +58,9 @@ class Bench:
 
     def first(self) -> Rows:
         yield ["first run after installing", "seconds", "second run"]
-        empty = self.folder / "empty"
+        empty = self.folder / "empty"  # no family is imported here: a child's peak memory starts from its parent's
         options = ["--quick", "--set", "repetitions=1", "--fresh", "--out", str(empty / "results")]
-        runs = {f"run {name}": [[*STREAMLAB, "run", str(family(name).starter), *options]] for name in FAMILIES}
+        runs = {f"run {name}": [[*STREAMLAB, "run", str(starter_config(name)), *options]] for name in FAMILIES}
         runs |= {name: case(self.folder, "text keys", TINY).ours for name, case in commands.CASES.items()}
         for name, steps in runs.items():
             if self.wanted(name):

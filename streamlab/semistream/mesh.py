@@ -132,9 +132,14 @@ class CyclicJoin(Join):
         runs = mesh.stay + mesh.partitions - 1
         rows, tuples = relation.rows / runs, mesh.capacity / mesh.stay
         ring_bytes = (mesh.partitions + self.read_ahead) * mesh.run_pages * relation.page_bytes
-        read = problem.reads.sequential(relation.pages * relation.page_bytes / runs, ring_bytes)
+        run_bytes = relation.pages * relation.page_bytes / runs
+        read = problem.reads.sequential(run_bytes, ring_bytes)
         work = cpu.step + rows * cpu.probe + tuples * (cpu.admit + problem.workload.matches_per_tuple * cpu.output)
         work += tuples * problem.front_seconds
         if mesh.partitions > 1:
             work += self.index_seconds(cpu, rows, tuples)
-        return tuples / (max(read, work) + cpu.step / 2 if self.read_ahead else read + work)
+        if not self.read_ahead:
+            return tuples / (read + work)
+        if ring_bytes > HUGE_PAGE_BYTES:  # the ring's end lies in small pages, whose slower reads the join waits for
+            work += max(read - problem.reads.sequential(run_bytes), 0)
+        return tuples / (max(read, work) + cpu.step / 2)

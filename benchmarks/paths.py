@@ -1,4 +1,4 @@
-"""Times every path that users call, each as a whole process, on shapes of input that nothing was tuned for.
+"""Times every path that users call, each as a whole process, on shapes of input other than the studies'.
 
     python benchmarks/paths.py FOLDER [PART]... [--only PATTERN]
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamlab.harness.meters import Meter
+from streamlab.harness.meters import HUGE_PAGE_BYTES, Meter
 from streamlab.kernels.spans import Spans
 from streamlab.semistream import cached, driver, ranged
 from streamlab.semistream.cached import Cached, CacheOptions, behind_cache
@@ -354,6 +354,17 @@ def test_where_the_cpu_is_the_limit_only_a_skewed_stream_gets_a_cache(monkeypatc
     reads = calibration.ReadCosts([0, 10**8], [3e-5, 0.01], [3e-5, 0.01], 3e-5, 0.012)
     problem = Problem(small._replace(relation=relation, matches_per_tuple=1.0), False, 12 * 10**6, reads, measured)
     assert bool(made(kind, read_ahead=True).tune(problem).cache) == skewed
+
+
+@pytest.mark.parametrize("step_seconds", [2e-5, 6e-5, 1e-4])
+def test_meshjoin_reads_ahead_into_huge_pages_even_if_the_cpu_is_the_limit(step_seconds):
+    small = miniature(False)
+    relation = dataclasses.replace(small.relation, pages=100_000, rows=3_500_000)
+    reads = calibration.ReadCosts([0, 10**8], [3e-5, 0.01], [3e-5, 0.02], 3e-5, 0.05)
+    workload = small._replace(relation=relation, matches_per_tuple=1.0)
+    problem = Problem(workload, False, 42 * 10**6, reads, lambda *_: [step_seconds, 7e-9, 10e-9, 17e-9])
+    ring_bytes = 2 * int(made(MeshJoin, read_ahead=True).tune(problem).disk_buffer)
+    assert ring_bytes % HUGE_PAGE_BYTES == 0
 
 
 def test_read_costs_follow_the_disk(monkeypatch):
